@@ -1,0 +1,1 @@
+"""Pellucid beside its peers. Run `make bench`."""

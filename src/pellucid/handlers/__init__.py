@@ -1,0 +1,1 @@
+"""Request message in, response message out; no transport."""

@@ -1,0 +1,17 @@
+"""How long-running work reports on itself, and learns that it should stop."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+
+class Progress(Protocol):
+    """Call this once a step. It is cheap, and raises `CancelledError` to stop the work."""
+
+    def __call__(
+        self, fraction: float, note: str = "", preview: Callable[[], bytes] | None = None
+    ) -> None:
+        """`preview` encodes a picture of the work so far; it is called when one is wanted."""
+
+
+def silent(fraction: float, note: str = "", preview: Callable[[], bytes] | None = None) -> None:
+    """The progress of work that nobody is watching."""

@@ -1,0 +1,1 @@
+"""What Pellucid keeps: the catalog, blobs and jobs. No other code knows a Redis key."""
