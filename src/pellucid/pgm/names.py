@@ -1,0 +1,51 @@
+"""Finding a variable or a state by the name that a person typed."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from pellucid.errors import InvalidInputError, suggest
+
+
+def fold(name: str) -> str:
+    """A name without the letter case and stray spaces that people vary."""
+    return " ".join(name.split()).casefold()
+
+
+class Names:
+    """Positions of distinct names. Case and stray spaces are forgiven where unambiguous."""
+
+    def __init__(self, names: Iterable[str], kind: str = "variable") -> None:
+        """`kind` completes "There is no ... named", as in "state of 'HR'"."""
+        self.kind = kind
+        self.exact: dict[str, int] = {}
+        for position, name in enumerate(names):
+            if self.exact.setdefault(name, position) != position:
+                raise InvalidInputError(f"More than one {kind} is named {name!r}. Rename one.")
+
+    @cached_property
+    def _folded(self) -> dict[str, int | None]:
+        folded: dict[str, int | None] = {}
+        for name, position in self.exact.items():
+            folded[fold(name)] = None if fold(name) in folded else position
+        return folded
+
+    def find(self, name: str) -> int | None:
+        """The position of `name`, or None where it is unknown or ambiguous."""
+        if name in self.exact:
+            return self.exact[name]
+        text = str(name)  # Python callers pass True or 3 for the states "True" and "3".
+        return self.exact.get(text.strip(), self._folded.get(fold(text)))
+
+    def index(self, name: str) -> int:
+        """The position of `name`, or an error that suggests the nearest."""
+        position = self.find(name)
+        if position is not None:
+            return position
+        text = str(name)
+        if alike := [repr(known) for known in self.exact if fold(known) == fold(text)]:
+            raise InvalidInputError(
+                f"{text!r} could be {' or '.join(alike)}. Spell the {self.kind} exactly."
+            )
+        raise InvalidInputError(
+            f"There is no {self.kind} named {text[:200]!r}. {suggest(text, self.exact)}"
+        )

@@ -1,0 +1,189 @@
+"""A discrete Bayesian network, as plain data."""
+
+import graphlib
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pellucid.errors import InvalidInputError, LimitExceededError, suggest
+from pellucid.pgm.names import Names
+
+MAX_VARIABLES = 20_000
+MAX_PARENTS = 31
+MAX_TABLE_ENTRIES = 50_000_000  # Over all the tables of one network.
+ROW_SUM_TOLERANCE = 0.01
+
+
+class NodeError(InvalidInputError):
+    """A fault in one variable, or one row of its table. A file's reader can add the line."""
+
+    def __init__(self, message: str, variable: str = "", row: int | None = None) -> None:
+        super().__init__(message)
+        self.variable = variable
+        self.row = row
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """`table[i, j, k]` is P(state k | the first parent in state i, the second in state j)."""
+
+    name: str
+    states: tuple[str, ...]
+    parents: tuple[str, ...]
+    table: NDArray[np.float64]
+
+    def __init__(
+        self, name: str, states: Iterable[str], parents: Iterable[str], table: ArrayLike
+    ) -> None:
+        """A network also accepts the table flat, or as one row per parent combination."""
+        vars(self).update(
+            name=name,
+            states=tuple(states),
+            parents=tuple(parents),
+            table=np.asarray(table, np.float64),
+        )
+
+    @cached_property
+    def state_names(self) -> Names:
+        return Names(self.states, f"state of {self.name!r}")
+
+
+class Network:
+    """An immutable, checked network. Variables and states keep their declared order.
+
+    Rows within `ROW_SUM_TOLERANCE` of summing to 1 are renormalised, and `notes` reports those
+    that were off by more than rounding. With `learned_structure`, the arrows came from data
+    and need not be causes, so an intervention needs `assume_causal`.
+    """
+
+    def __init__(
+        self,
+        variables: Iterable[Variable],
+        name: str = "",
+        learned_structure: bool = False,
+        notes: Iterable[str] = (),
+    ) -> None:
+        declared = tuple(variables)
+        if not declared:
+            raise InvalidInputError("The network has no variables. Declare at least one.")
+        if len(declared) > MAX_VARIABLES or sum(v.table.size for v in declared) > MAX_TABLE_ENTRIES:
+            raise LimitExceededError(
+                f"A network can have {MAX_VARIABLES:,} variables and {MAX_TABLE_ENTRIES:,} "
+                "table entries at most. Split or simplify this one."
+            )
+        self.name = name
+        self.learned_structure = learned_structure
+        self.names = tuple(variable.name for variable in declared)
+        self.variable_names = Names(self.names)
+        self.order = topological_order({v.name: v.parents for v in declared})
+        position = self.variable_names.exact
+        self.parents = tuple(tuple(position[name] for name in v.parents) for v in declared)
+        checked = [
+            _checked(variable, [declared[parent] for parent in parents])
+            for variable, parents in zip(declared, self.parents, strict=True)
+        ]
+        self.variables = tuple(variable for variable, _ in checked)
+        self.notes = (*notes, *(note for _, note in checked if note))
+
+    def __len__(self) -> int:
+        return len(self.variables)
+
+    def __getitem__(self, name: str) -> Variable:
+        return self.variables[self.index(name)]
+
+    def __repr__(self) -> str:
+        arrows = sum(map(len, self.parents))
+        return f"<Network {self.name!r}: {len(self)} variables, {arrows} arrows>"
+
+    def index(self, name: str) -> int:
+        """The position of a variable. An unknown name is an error that suggests the nearest."""
+        return self.variable_names.index(name)
+
+    def with_tables(self, tables: Iterable[ArrayLike]) -> "Network":
+        """The same structure with other tables, one a variable."""
+        variables = (
+            Variable(old.name, old.states, old.parents, table)
+            for old, table in zip(self.variables, tables, strict=True)
+        )
+        return Network(variables, self.name, self.learned_structure)
+
+
+def topological_order(parents: Mapping[str, Sequence[str]]) -> tuple[int, ...]:
+    """Positions of the variables, parents first. Refuses unknown parents and cycles."""
+    for child, names in parents.items():
+        if len(set(names)) < len(names):
+            raise NodeError(f"{child!r} lists a parent twice. List each once.", child)
+        for name in names:
+            if name not in parents:
+                raise NodeError(
+                    f"{child!r} has the parent {name!r}, which is not declared. "
+                    + suggest(name, parents),
+                    child,
+                )
+    position = {name: index for index, name in enumerate(parents)}
+    try:
+        return tuple(position[name] for name in graphlib.TopologicalSorter(parents).static_order())
+    except graphlib.CycleError as error:
+        cycle = error.args[1]
+        raise NodeError(
+            f"The arrows form a cycle: {' -> '.join(cycle)}. Remove one of them.", cycle[0]
+        ) from None
+
+
+def require_causal(learned_structure: bool, assume_causal: bool) -> None:
+    """Refuse an intervention on arrows that nobody has said are causes."""
+    if learned_structure and not assume_causal:
+        raise InvalidInputError(
+            "This network's arrows were learned from data, and a learned arrow need not be a "
+            "cause. If you know that they are, say so with --assume-causal (assume_causal=True)."
+        )
+
+
+def _checked(variable: Variable, parents: Sequence[Variable]) -> tuple[Variable, str]:
+    """The variable with its own read-only table, shaped and normalised, and a note if it moved."""
+    name, states = variable.name, variable.states
+    if not states or len(set(states)) < len(states):
+        raise NodeError(f"{name!r} needs at least one state, each with its own name.", name)
+    if len(parents) > MAX_PARENTS:
+        raise LimitExceededError(
+            f"{name!r} has {len(parents)} parents, and the limit is {MAX_PARENTS}. "
+            "Group them under intermediate variables."
+        )
+    shape = (*(len(parent.states) for parent in parents), len(states))
+    size = math.prod(shape)
+    if variable.table.shape not in (shape, (size,), (size // len(states), len(states))):
+        raise NodeError(
+            f"The table of {name!r} needs {size // len(states):,} rows of {len(states)} numbers, "
+            f"but has the shape {variable.table.shape}. Give a row for each parent combination.",
+            name,
+        )
+    rows = variable.table.reshape(-1, len(states))
+    with np.errstate(invalid="ignore", over="ignore"):
+        sums = rows.sum(axis=1)
+    drift = np.abs(sums - 1)
+    sound = (drift <= ROW_SUM_TOLERANCE + 1e-12) & (rows >= 0).all(axis=1)
+    if not sound.all():
+        row = int(sound.argmin())
+        labels = zip(parents, np.unravel_index(row, shape[:-1]) if parents else (), strict=True)
+        given = ", ".join(f"{parent.name}={parent.states[state]}" for parent, state in labels)
+        fault = f"sum to {sums[row]:.6g}" if (rows[row] >= 0).all() else "are not all from 0 to 1"
+        raise NodeError(
+            f"The probabilities of {name!r}{given and f' given {given}'} {fault}. "
+            "Correct them so that they sum to 1.",
+            name,
+            row,
+        )
+    # Rows already as near to 1 as floats allow are kept, so that saving and loading is exact.
+    table = (rows / np.where(drift > 1e-14, sums, 1)[:, None]).reshape(shape)
+    table.flags.writeable = False
+    note = ""
+    if moved := np.count_nonzero(drift > 1e-6):
+        note = (
+            f"Renormalised {moved:,} of the {len(rows):,} rows of {name!r} "
+            f"(off by at most {drift.max():.2g})."
+        )
+    return Variable(name, states, variable.parents, np.ascontiguousarray(table)), note
