@@ -1,0 +1,128 @@
+"""One budget of cores for the process, shared by everything that computes."""
+
+import functools
+import math
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from pellucid.settings import load_settings
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class ThreadBudget:
+    """Hold it (`with budget:`) around work for the CPU; at most `cores` threads do at once.
+
+    The others wait, and are served in the order they came. A thread may enter again. Never hold
+    it while waiting for the network, or for another thread that needs it.
+    """
+
+    def __init__(self, cores: int) -> None:
+        self.cores = cores
+        self._lock = threading.Lock()
+        self._depths: dict[int, int] = {}
+        self._waiting: deque[tuple[int, threading.Lock]] = deque()
+
+    @property
+    def alone(self) -> bool:
+        """Whether the holder has the machine to itself, and so may spread over every core."""
+        return len(self._depths) <= 1
+
+    def __enter__(self) -> None:
+        me = threading.get_ident()
+        with self._lock:
+            if me in self._depths or len(self._depths) < self.cores:
+                self._depths[me] = self._depths.get(me, 0) + 1
+                return
+            turn = threading.Lock()
+            turn.acquire()
+            self._waiting.append((me, turn))
+        try:
+            turn.acquire()
+        except BaseException:  # Ctrl-C while waiting must not cost the process a core.
+            with self._lock:
+                if me not in self._depths:
+                    self._waiting.remove((me, turn))
+                    raise
+            self.__exit__()
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        me = threading.get_ident()
+        with self._lock:
+            self._depths[me] -= 1
+            if self._depths[me]:
+                return
+            del self._depths[me]
+            if self._waiting:  # Handed straight over, so that no newcomer overtakes.
+                heir, turn = self._waiting.popleft()
+                self._depths[heir] = 1
+                turn.release()
+
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """`work` on each item, side by side, in order, reading only a few items ahead.
+
+        A thread that already holds the budget does the work itself, one item at a time.
+        """
+        if threading.get_ident() in self._depths:
+            yield from map(work, items)
+            return
+
+        def run(item: Item) -> Result:
+            with self:
+                return work(item)
+
+        pending: deque[Future[Result]] = deque()
+        pool = ThreadPoolExecutor(self.cores, "pellucid-map")
+        try:
+            for item in items:
+                pending.append(pool.submit(run, item))
+                while pending and (pending[0].done() or len(pending) > 2 * self.cores):
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+@functools.cache
+def budget() -> ThreadBudget:
+    """The budget of this process."""
+    return ThreadBudget(core_count())
+
+
+def core_count() -> int:
+    """The least of the CPU affinity, the container's quota and the `threads` setting."""
+    visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    limits = (visible or 1, cpu_quota(), load_settings().threads)
+    return min(limit for limit in limits if limit)
+
+
+def cpu_quota(root: Path = Path("/")) -> int | None:
+    """Cores allowed by the tightest control group above this process (v1 or v2), rounded up."""
+    quotas = []
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+        own = Path(group.lstrip("/"))
+        for ancestor in (own, *own.parents):
+            folder = root / "sys/fs/cgroup" / controllers / ancestor
+            words = " ".join(_read(folder / name) for name in files).split()
+            if len(words) == 2 and words[0].isdigit():
+                quotas.append(math.ceil(int(words[0]) / int(words[1])))
+    return min(quotas, default=None)
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""

@@ -1,0 +1,120 @@
+"""Running ONNX graphs on onnxruntime, within the thread budget and with flat memory."""
+
+import re
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import onnxruntime as ort
+from numpy.typing import NDArray
+from onnxruntime.capi import onnxruntime_pybind11_state as ort_state
+
+from pellucid.errors import InvalidInputError, PellucidError, UnsupportedError
+from pellucid.settings import load_settings
+from pellucid.threads import budget
+
+CPU = "CPUExecutionProvider"
+# Long enough to bridge the gap between two layers; an idle pool then leaves its cores to others.
+_SPIN_MICROSECONDS = 200
+_RUNTIME_ERRORS = (
+    ort_state.Fail,
+    ort_state.InvalidArgument,
+    ort_state.InvalidGraph,
+    ort_state.InvalidProtobuf,
+    ort_state.NoSuchFile,
+    ort_state.NotImplemented,
+    ort_state.RuntimeException,
+    ValueError,
+)
+_RELEASE_MEMORY = ort.RunOptions()
+_RELEASE_MEMORY.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+
+
+class Session:
+    """A loaded graph that any number of threads may run.
+
+    A run that has the machine to itself spreads over every core. Runs that overlap take one core
+    each, which gets more done. onnxruntime fixes a session's threads when it is made, so there
+    are two, the second made when it is first needed.
+    """
+
+    def __init__(self, model: bytes | Path, provider: str | None = None) -> None:
+        self.provider = execution_provider(provider)
+        self._model = model
+        self._lock = threading.Lock()
+        self._widest = self._open(budget().cores)
+        self._single = self._widest if budget().cores == 1 or self.provider != CPU else None
+        self._last_shapes: list[tuple[int, ...]] = []
+        self.inputs: list[ort.NodeArg] = self._widest.get_inputs()
+        self.outputs: list[ort.NodeArg] = self._widest.get_outputs()
+        # The serialised graph, and the weights of each of the two sessions.
+        self.nbytes = 3 * (len(model) if isinstance(model, bytes) else model.stat().st_size)
+
+    def run(
+        self, feeds: Mapping[str, NDArray[Any]], outputs: Sequence[str] | None = None
+    ) -> list[NDArray[Any]]:
+        """The named outputs, or all of them in the graph's order."""
+        # Working memory is kept for as long as the sizes repeat, and given back when they change.
+        shapes = [feed.shape for feed in feeds.values()]
+        options = None if shapes == self._last_shapes else _RELEASE_MEMORY
+        self._last_shapes = shapes
+        cores = budget()
+        with cores:
+            session = self._widest if cores.alone else self._single or self._open_single()
+            try:
+                return session.run(outputs, feeds, options)
+            except _RUNTIME_ERRORS as error:
+                raise _explained("The model cannot run on this input", error) from None
+
+    def _open_single(self) -> ort.InferenceSession:
+        with self._lock:
+            self._single = self._single or self._open(1)
+            return self._single
+
+    def _open(self, threads: int) -> ort.InferenceSession:
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 4  # Errors arrive as exceptions.
+        options.enable_mem_pattern = False  # It keeps a plan for every input size ever seen.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.add_session_config_entry(
+            "session.intra_op.spin_duration_us", str(_SPIN_MICROSECONDS)
+        )
+        try:
+            session = ort.InferenceSession(self._model, options, [self.provider], enable_fallback=0)
+        except _RUNTIME_ERRORS as error:
+            raise _explained("onnxruntime cannot load this model", error) from None
+        if self.provider not in session.get_providers():
+            raise UnsupportedError(
+                f"The execution provider {self.provider} is installed but did not start. Check "
+                "its driver and libraries, or unset PELLUCID_EXECUTION_PROVIDER to use the CPU."
+            )
+        return session
+
+
+def execution_provider(name: str | None = None) -> str:
+    """onnxruntime's name for a provider ('cuda' will do), by default the one in the settings."""
+    name = name or load_settings().execution_provider
+    available = ort.get_available_providers()
+    for provider in available:
+        if name.casefold() in (
+            provider.casefold(),
+            provider.casefold()[: -len("ExecutionProvider")],
+        ):
+            return provider
+    raise UnsupportedError(
+        f"The execution provider {name!r} is not in this onnxruntime, which has "
+        f"{', '.join(available)}. Install a build that has it (onnxruntime-gpu for CUDA), or "
+        "change PELLUCID_EXECUTION_PROVIDER."
+    )
+
+
+def _explained(what: str, error: Exception) -> PellucidError:
+    """onnxruntime's message, less its status prefix and the C++ source it points at."""
+    cause = re.sub(r"\[ONNXRuntimeError\] : \d+ : \w+ : ", "", str(error))
+    cause = re.sub(
+        r"\S+\.(?:cc|cpp|h):\d+ [^(]*\([^)]*\)(?: const)?(?: \[with [^]]*\])?", "", cause
+    )
+    kind = UnsupportedError if isinstance(error, ort_state.NotImplemented) else InvalidInputError
+    return kind(f"{what}: {' '.join(cause.split())[:600]}")

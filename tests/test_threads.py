@@ -1,0 +1,85 @@
+import os
+import threading
+import time
+
+import pytest
+
+from pellucid.threads import ThreadBudget, core_count, cpu_quota
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "cores"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, 2),
+        ("0::/", {"cpu.max": "max 100000"}, None),
+        ("0::/pod/app", {"pod/cpu.max": "50000 100000", "pod/app/cpu.max": "400000 100000"}, 1),
+        (
+            "5:memory:/x\n3:cpu,cpuacct:/docker/abc",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "300000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
+            3,
+        ),
+        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, None),
+        ("", {}, None),
+    ],
+)
+def test_the_quota_is_the_tightest_control_group(tmp_path, membership, files, cores):
+    tree = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in {"proc/self/cgroup": membership, **tree}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n" * bool(text))
+    assert cpu_quota(tmp_path) == cores
+
+
+def test_the_setting_lowers_the_count_but_adds_no_cores(monkeypatch):
+    monkeypatch.setenv("PELLUCID_THREADS", "1")
+    assert core_count() == 1
+    monkeypatch.setenv("PELLUCID_THREADS", "4096")
+    assert core_count() <= os.cpu_count()
+
+
+def test_no_more_than_the_budget_work_at_once():
+    budget, inside, seen = ThreadBudget(3), set(), []
+
+    def work():
+        for _ in range(10):
+            with budget, budget:
+                inside.add(threading.get_ident())
+                time.sleep(0.001)
+                seen.append(len(inside))
+                inside.remove(threading.get_ident())
+
+    threads = [threading.Thread(target=work) for _ in range(8)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert len(seen) == 80
+    assert max(seen) <= 3
+
+
+def test_map_works_side_by_side_and_keeps_order():
+    budget, together = ThreadBudget(2), threading.Barrier(2, timeout=30)
+
+    def work(number):
+        together.wait()
+        alone = budget.alone
+        together.wait()
+        return number, alone
+
+    assert list(budget.map(work, range(6))) == [(number, False) for number in range(6)]
+    with budget:
+        assert budget.alone
+
+
+def test_map_reads_only_a_little_ahead_and_passes_errors_on():
+    items = iter(range(1000))
+    results = ThreadBudget(2).map(lambda number: 1 // (3 - number), items)
+    with pytest.raises(ZeroDivisionError):
+        list(results)
+    assert next(items) < 12
+
+
+def test_map_inside_the_budget_does_not_wait_for_itself():
+    budget = ThreadBudget(1)
+    with budget:
+        assert list(budget.map(str, [1, 2])) == ["1", "2"]
