@@ -4,11 +4,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pellucid.pgm.formats import read_model as read_model
+    from pellucid.pgm.formats import read_network as read_network
+    from pellucid.pgm.formats import write_model as write_model
     from pellucid.pgm.network import Network as Network
     from pellucid.pgm.network import Variable as Variable
 
 # Imported on first use, so that reading a file does not wait for numba or scipy.
 _HOMES = {
+    "read_model": "formats",
+    "read_network": "formats",
+    "write_model": "formats",
     "Network": "network",
     "Variable": "network",
 }

@@ -1,0 +1,107 @@
+"""Writing BIF and Hugin files that other tools can read."""
+
+import itertools
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+
+from pellucid.pgm.formats.bif import LEARNED_PROPERTY
+from pellucid.pgm.network import Network, Variable
+
+_KEYWORDS = {
+    *("network", "variable", "probability", "property", "type", "discrete", "default", "table"),
+    *("net", "node", "potential", "data", "states", "continuous", "decision", "utility"),
+    *("class", "instance", "function", "temporal"),
+}
+_SIGNS = {"<": "lt_", ">": "gt_", "=": "eq_", "+": "_plus", "%": "_pct"}
+
+
+def bif_text(network: Network) -> tuple[str, list[str]]:
+    """The file, and a note for each name that the format made us change."""
+    network, notes = _portable(network, _bif_state)
+    lines = [f"network {_identifier(network.name or 'unnamed')} {{"]
+    if network.learned_structure:
+        lines.append(f"  property {LEARNED_PROPERTY} true;")
+    lines.append("}")
+    for variable in network.variables:
+        states = f"[ {len(variable.states)} ] {{ {', '.join(variable.states)} }}"
+        lines += [f"variable {variable.name} {{", f"  type discrete {states};", "}"]
+    for variable in network.variables:
+        given = f" | {', '.join(variable.parents)}" if variable.parents else ""
+        lines.append(f"probability ( {variable.name}{given} ) {{")
+        combinations = itertools.product(*(network[name].states for name in variable.parents))
+        for labels, row in zip(combinations, _rows(variable, ", "), strict=True):
+            lines.append(f"  ({', '.join(labels)}) {row};" if labels else f"  table {row};")
+        lines.append("}")
+    return "\n".join(lines) + "\n", notes
+
+
+def hugin_text(network: Network) -> tuple[str, list[str]]:
+    """The file, and a note for each name that the format made us change."""
+    network, notes = _portable(network, _hugin_state)
+    lines = ["net", "{", f'  name = "{_identifier(network.name or "unnamed")}";']
+    if network.learned_structure:
+        lines.append(f'  {LEARNED_PROPERTY} = "true";')
+    lines.append("}")
+    for variable in network.variables:
+        states = " ".join(f'"{state}"' for state in variable.states)
+        lines += [f"node {variable.name}", "{", f"  states = ( {states} );", "}"]
+    for variable in network.variables:
+        given = f" | {' '.join(variable.parents)}" if variable.parents else ""
+        groups = [f"( {row} )" for row in _rows(variable, " ")]
+        for size in reversed(variable.table.shape[:-1]):
+            starts = range(0, len(groups), size)
+            groups = ["(" + "\n    ".join(groups[at : at + size]) + ")" for at in starts]
+        lines += [f"potential ( {variable.name}{given} )", "{", f"  data = {groups[0]};", "}"]
+    return "\n".join(lines) + "\n", notes
+
+
+def _rows(variable: Variable, separator: str) -> Iterator[str]:
+    for row in variable.table.reshape(-1, len(variable.states)).tolist():
+        yield separator.join(map(repr, row))
+
+
+def _identifier(name: str) -> str:
+    plain = "".join(
+        _SIGNS.get(character, character)
+        for character in unicodedata.normalize("NFKD", name)
+        if not unicodedata.combining(character)
+    )
+    word = re.sub(r"\W", "_", plain, flags=re.ASCII)
+    if not word[:1].isalpha():
+        word = "x" + word
+    return word + "_" if word.lower() in _KEYWORDS else word
+
+
+def _bif_state(name: str) -> str:
+    return name if re.fullmatch(r"[0-9]+", name) else _identifier(name)
+
+
+def _hugin_state(name: str) -> str:
+    return _bif_state(name)
+
+
+def _portable(network: Network, state_name: Callable[[str], str]) -> tuple[Network, list[str]]:
+    names = _renamed(network.names, _identifier)
+    notes = [f"Renamed {old!r} to {new!r}." for old, new in names.items() if old != new]
+    variables = []
+    for variable in network.variables:
+        states = _renamed(variable.states, state_name)
+        if changes := [f"{old!r} to {new!r}" for old, new in states.items() if old != new]:
+            notes.append(f"Renamed states of {variable.name!r}: {', '.join(changes)}.")
+        parents = [names[parent] for parent in variable.parents]
+        variables.append(Variable(names[variable.name], states.values(), parents, variable.table))
+    return Network(variables, network.name, network.learned_structure), notes
+
+
+def _renamed(names: Sequence[str], legal: Callable[[str], str]) -> dict[str, str]:
+    """Legal names stay as they are, and the others get distinct legal ones."""
+    taken = {name for name in names if legal(name) == name}
+    renamed, serial = {}, itertools.count(2)
+    for name in names:
+        new = legal(name)
+        while new != name and new in taken:
+            new = f"{legal(name)}_{next(serial)}"
+        taken.add(new)
+        renamed[name] = new
+    return renamed

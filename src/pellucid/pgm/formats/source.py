@@ -1,0 +1,61 @@
+"""A model file's bytes, unpacked within limits."""
+
+import gzip
+import io
+import os
+import zlib
+from pathlib import Path, PurePath
+
+from pellucid.errors import InvalidInputError, LimitExceededError, NotFoundError
+
+MAX_MODEL_BYTES = 128 * 2**20
+MAX_GZIP_RATIO = 250  # Real files shrink up to about 100-fold, bombs about 1,000-fold.
+GZIP_ALLOWANCE = 4 * 2**20  # Unpacked sizes up to this are taken at any ratio.
+MAX_NESTING = 64
+GZIP_MAGIC = b"\x1f\x8b"
+
+Source = str | os.PathLike[str] | bytes
+
+
+def source_name(source: Source, name: str | None) -> str:
+    """What messages call the file, and whose suffix says its format."""
+    return name or ("the upload" if isinstance(source, bytes) else Path(source).name)
+
+
+def suffix_of(name: str) -> str:
+    """The suffix that says the format: `.bif` for `Alarm.BIF.gz`."""
+    return PurePath(name.lower().removesuffix(".gz")).suffix
+
+
+def unpacked_limit(packed_size: int) -> int:
+    """The most bytes that a gzip stream of this size may hold."""
+    return max(GZIP_ALLOWANCE, packed_size * MAX_GZIP_RATIO)
+
+
+def open_file(path: str | os.PathLike[str]) -> io.BufferedReader:
+    try:
+        return Path(path).open("rb")
+    except FileNotFoundError:
+        raise NotFoundError(f"There is no file {path}. Check the path.") from None
+    except OSError as error:
+        raise InvalidInputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_bytes(source: Source, name: str) -> bytes:
+    """The content of a file or upload, unpacked if it is gzip."""
+    if not isinstance(source, bytes):
+        with open_file(source) as file:
+            source = file.read(MAX_MODEL_BYTES + 1)
+    limit = MAX_MODEL_BYTES
+    if source.startswith(GZIP_MAGIC):
+        limit = min(limit, unpacked_limit(len(source)))
+        try:
+            source = gzip.GzipFile(fileobj=io.BytesIO(source)).read(limit + 1)
+        except (OSError, EOFError, zlib.error) as error:
+            raise InvalidInputError(f"{name} is damaged gzip ({error}). Pack it again.") from None
+    if len(source) > limit:
+        raise LimitExceededError(
+            f"{name} holds more than {limit:,} bytes. A model file can hold {MAX_MODEL_BYTES:,}, "
+            f"and unpack to {MAX_GZIP_RATIO} times its size. Unpack it, or simplify the model."
+        )
+    return source
