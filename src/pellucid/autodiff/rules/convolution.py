@@ -1,0 +1,182 @@
+"""Convolutions, differentiated by plain convolutions, which are onnxruntime's fast kernel.
+
+With stride s, the inputs at positions p, p + s, p + 2s... (a phase) meet only some of the taps, so
+their gradient is a stride-1 convolution of the output's gradient with those taps.
+"""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pellucid.autodiff.arrays import pad, swap
+from pellucid.autodiff.rules.pieces import Part, Pieces
+from pellucid.autodiff.rules.rule import rule
+from pellucid.autodiff.runtime import Array, Shape
+from pellucid.autodiff.tensor import Node, Tensor, op
+
+# Below this many channels a phase fills too little of a vector register to be run alone.
+_FEW_CHANNELS = 8
+_MOST_SEPARATE_PHASES = 8
+
+
+class Axis(NamedTuple):
+    """Along one axis, output o reads input `o * stride + tap * dilation - before`."""
+
+    size: int
+    kernel: int
+    stride: int
+    dilation: int
+    before: int
+
+    def taps(self, phases: Sequence[int]) -> tuple[range, Array]:
+        """The offsets into the output that `phases` read, and the tap (or -1) for each pair."""
+        shifts = np.add.outer(phases, self.before - np.arange(self.kernel) * self.dilation)
+        rows, taps = np.nonzero(shifts % self.stride == 0)
+        read = shifts[rows, taps] // self.stride
+        if not read.size:
+            return range(0), read
+        first = int(read.min())
+        offsets = range(first, int(read.max()) + 1, int(np.gcd.reduce(read - first)) or 1)
+        table = np.full((len(phases), len(offsets)), -1)
+        table[rows, (read - first) // offsets.step] = taps
+        return offsets, table
+
+
+def axes_of(attributes: Mapping[str, Any], size: Shape, kernel: Sequence[int]) -> list[Axis]:
+    get, ones = attributes.get, [1] * len(size)
+    if get("auto_pad", "NOTSET") != "NOTSET":
+        raise NotImplementedError("it needs explicit pads")
+    before = get("pads", [0] * len(size))[: len(size)]
+    fields = zip(size, kernel, get("strides", ones), get("dilations", ones), before, strict=True)
+    return [Axis(*values) for values in fields]
+
+
+def _convolve(
+    x: Tensor, weights: Tensor, before: list[int], after: list[int], **rest: Any
+) -> Tensor:
+    """A convolution whose pads may be negative."""
+    x = pad(x, [min(n, 0) for n in before], [min(n, 0) for n in after])
+    return op("Conv", x, weights, pads=[max(n, 0) for n in before + after], **rest)
+
+
+def _phases(
+    g: Tensor, weights: Tensor, group: int, axes: Sequence[Axis], phases: Sequence[Sequence[int]]
+) -> Tensor | None:
+    """The gradient at some phases of each axis, with channels ordered (channel, *phases)."""
+    found = [axis.taps(some) for axis, some in zip(axes, phases, strict=True)]
+    if not all(offsets for offsets, _ in found):
+        return None
+    rank = len(axes)
+    if any((table < 0).any() for _, table in found):
+        weights = pad(weights, [0] * rank, [1] * rank)
+    flat = np.arange(math.prod(weights.shape[2:])).reshape(weights.shape[2:])
+    taps = flat[np.ix_(*(table.ravel() for _, table in found))]
+    taps = taps.reshape([n for _, table in found for n in table.shape])
+    taps = taps.transpose(*range(0, 2 * rank, 2), *range(1, 2 * rank, 2))
+    kernel = taps.shape[rank:]
+    grouped = weights.reshape(group, weights.shape[0] // group, weights.shape[1], -1)
+    picked = op("Gather", grouped, taps.reshape(-1, math.prod(kernel)), axis=3)
+    flipped = picked.transpose(0, 2, 3, 1, 4).reshape(-1, grouped.shape[1], *kernel)
+    before = [-offsets[0] for offsets, _ in found]
+    after = [
+        -(-axis.size // axis.stride) + offsets[-1] - length
+        for axis, (offsets, _), length in zip(axes, found, g.shape[2:], strict=True)
+    ]
+    dilations = [offsets.step for offsets, _ in found]
+    return _convolve(g, flipped, before, after, group=group, dilations=dilations)
+
+
+def transposed_convolution(g: Tensor, weights: Tensor, group: int, axes: Sequence[Axis]) -> Part:
+    """The gradient for the input of a convolution."""
+    channels, rank = weights.shape[1] * group, len(axes)
+    strides = [axis.stride for axis in axes]
+    every = [range(stride) for stride in strides]
+    count = math.prod(strides)
+    if count > 1 and channels >= _FEW_CHANNELS and count <= _MOST_SEPARATE_PHASES:
+        pieces: Pieces = {}
+        for phase in itertools.product(*every):
+            if piece := _phases(g, weights, group, axes, [[p] for p in phase]):
+                spans = zip(phase, piece.shape[2:], strides, strict=True)
+                window = [range(p, p + n * stride, stride) for p, n, stride in spans]
+                pieces[range(g.shape[0]), range(channels), *window] = piece
+        return pieces
+    stacked = _phases(g, weights, group, axes, every)
+    assert stacked  # Every tap belongs to some phase.
+    if count == 1:
+        return stacked
+    coarse = stacked.shape[2:]
+    order = [axis for i in range(rank) for axis in (2 + rank + i, 2 + i)]
+    woven = stacked.reshape(-1, channels, *strides, *coarse).transpose(0, 1, *order)
+    fine = [n * stride for n, stride in zip(coarse, strides, strict=True)]
+    excess = [axis.size - n for axis, n in zip(axes, fine, strict=True)]
+    return pad(woven.reshape(-1, channels, *fine), [0] * rank, excess)
+
+
+def _without_scaling(g: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """Move a constant factor for each channel, as batch norm leaves, into the weights."""
+    while g.node.op in ("Mul", "Div") and g.node.operands[0].shape == g.shape:
+        plain, factor = g.node.operands
+        shape = (1,) * (g.ndim - factor.ndim) + factor.shape
+        if factor.value is None or factor.size != shape[1]:
+            break
+        g, weights = plain, op(g.node.op, weights, factor.reshape(-1, *[1] * (g.ndim - 1)))
+    return g, weights
+
+
+def _conv_input(node: Node, g: Tensor) -> Part:
+    x, weights = node.operands[:2]
+    axes = axes_of(node.attributes, x.shape[2:], weights.shape[2:])
+    g, weights = _without_scaling(g, weights)
+    return transposed_convolution(g, weights, node.attributes.get("group", 1), axes)
+
+
+def _slide(fine: Tensor, kernel: Tensor, axes: Sequence[Axis], counts: Shape, group: int) -> Tensor:
+    """Convolve, with whatever padding at the end gives `counts` outputs."""
+    after = [
+        (count - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1 - axis.before - axis.size
+        for axis, count in zip(axes, counts, strict=True)
+    ]
+    return _convolve(
+        fine,
+        kernel,
+        [axis.before for axis in axes],
+        after,
+        group=group,
+        strides=[axis.stride for axis in axes],
+        dilations=[axis.dilation for axis in axes],
+    )
+
+
+def _conv_transpose_input(node: Node, g: Tensor) -> Tensor:
+    x, weights = node.operands[:2]
+    axes = axes_of(node.attributes, g.shape[2:], weights.shape[2:])
+    return _slide(g, weights, axes, x.shape[2:], node.attributes.get("group", 1))
+
+
+def _weights(node: Node, fine: Tensor, coarse: Tensor) -> Tensor:
+    """For kernels that are computed from the image. Batch and channels swap roles."""
+    kernel, group = node.operands[1].shape[2:], node.attributes.get("group", 1)
+    axes = [
+        axis._replace(kernel=length, stride=axis.dilation, dilation=axis.stride)
+        for axis, length in zip(
+            axes_of(node.attributes, fine.shape[2:], kernel), coarse.shape[2:], strict=True
+        )
+    ]
+    grouped = swap(fine.reshape(fine.shape[0], group, -1, *fine.shape[2:]), 0, 2)
+    images = grouped.reshape(grouped.shape[0], -1, *fine.shape[2:])
+    return swap(_slide(images, swap(coarse, 0, 1), axes, kernel, group), 0, 1)
+
+
+def _bias(node: Node, g: Tensor) -> Tensor:
+    return g.sum([0, *range(2, g.ndim)])
+
+
+RULES = {
+    "Conv": rule(_conv_input, lambda node, g: _weights(node, node.operands[0], g), _bias),
+    "ConvTranspose": rule(
+        _conv_transpose_input, lambda node, g: _weights(node, g, node.operands[0]), _bias
+    ),
+}
