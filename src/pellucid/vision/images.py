@@ -1,0 +1,142 @@
+"""Image files, as they really come, into upright 8-bit RGB."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pi_heif
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from pellucid.errors import InvalidInputError, LimitExceededError, PellucidError
+from pellucid.vision.paths import read_file
+
+MAX_PIXELS = 128_000_000
+# Pillow reads more, but some of its other readers start programs.
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "HEIF")
+
+_FORMAT_NAMES = "JPEG, PNG, WebP, BMP, TIFF, GIF, AVIF or HEIC"
+Pixels = NDArray[np.uint8]
+ImageSource = str | os.PathLike[str] | bytes | Pixels | Image.Image
+_QUARTER_TURNS = (5, 6, 7, 8)
+
+pi_heif.register_heif_opener()
+if Image.MAX_IMAGE_PIXELS is not None:  # Pillow would warn about photos that are within our limit.
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+
+
+def read_image(source: ImageSource) -> Pixels:
+    """The picture as a viewer shows it: height x width x RGB, with transparency laid on white."""
+    return np.array(Photo(source).decode())
+
+
+class Photo:
+    """An image whose header has been read. `size` is its upright height and width."""
+
+    def __init__(self, source: ImageSource) -> None:
+        is_path = isinstance(source, str | os.PathLike)
+        self._name = str(source) if is_path else "The image"
+        with self._explaining_errors():
+            self._image = self._open(source)
+            width, height = self._image.size
+            if width * height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            self._orientation = self._image.getexif().get(ExifTags.Base.Orientation, 1)
+        # Pillow's TIFF reader turns the picture itself, and reports the size it will have then.
+        self._turned = self._orientation in _QUARTER_TURNS and self._image.format != "TIFF"
+        self.size = (width, height) if self._turned else (height, width)
+
+    def decode(self, at_least: tuple[int, int] | None = None) -> Image.Image:
+        """Upright RGB. Given `at_least`, a JPEG comes at 1/2, 1/4 or 1/8 scale if that suffices."""
+        image = self._image
+        with self._explaining_errors():
+            if at_least is not None:
+                image.draft(None, at_least if self._turned else (at_least[1], at_least[0]))
+            image.load()
+            if self._orientation != 1:
+                image = ImageOps.exif_transpose(image)
+            return _to_rgb(image)
+
+    def _open(self, source: ImageSource) -> Image.Image:
+        if isinstance(source, Image.Image):
+            return source
+        if isinstance(source, np.ndarray):
+            return _from_array(source)
+        data = source if isinstance(source, bytes) else read_file(Path(source))
+        if not data:
+            raise InvalidInputError(f"{self._name} is empty. Give a {_FORMAT_NAMES} file.")
+        return Image.open(io.BytesIO(data), formats=FORMATS)
+
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except PellucidError:
+            raise
+        except Image.DecompressionBombError:
+            raise LimitExceededError(
+                f"{self._name} is over the limit of {MAX_PIXELS // 10**6} megapixels. "
+                "Scale it down or cut it up."
+            ) from None
+        except UnidentifiedImageError:
+            raise InvalidInputError(
+                f"{self._name} is not an image, or its header is damaged. "
+                f"Give a {_FORMAT_NAMES} file."
+            ) from None
+        except Exception as error:  # Each decoder has its own ways to fail on damaged data.
+            raise InvalidInputError(
+                f"{self._name} is truncated or damaged ({str(error).strip()}). "
+                "Copy or export it again."
+            ) from None
+
+
+def encode_image(pixels: Pixels, suffix: str) -> bytes:
+    """The bytes of a file of the kind that `suffix` (such as ".jpg") names."""
+    kind = Image.registered_extensions().get(suffix.lower())
+    if kind not in FORMATS or kind not in Image.SAVE:
+        raise InvalidInputError(f"Cannot write a picture as {suffix!r}. Use .png, .jpg or .webp.")
+    encoded = io.BytesIO()
+    Image.fromarray(pixels).save(encoded, kind, quality=92, compress_level=1)
+    return encoded.getvalue()
+
+
+def encode_png(pixels: Pixels) -> bytes:
+    return encode_image(pixels, ".png")
+
+
+def _from_array(pixels: NDArray[Any]) -> Image.Image:
+    is_picture = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] in (3, 4))
+    if pixels.dtype != np.uint8 or not is_picture or not pixels.size:
+        raise InvalidInputError(
+            f"An image array must be uint8 and height x width x 3, not {pixels.dtype} of shape "
+            f"{pixels.shape}. Use read_image, or pass the file's path or bytes."
+        )
+    return Image.fromarray(pixels)
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode[0] in "IF":
+        image = _to_eight_bits(image)
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _to_eight_bits(image: Image.Image) -> Image.Image:
+    """Scale deep greys, which Pillow's own conversion would clip."""
+    values = np.asarray(image)
+    white = 1 if image.mode == "F" else 65535
+    if not 0 <= values.min() <= values.max() <= white:
+        raise InvalidInputError(
+            f"The image holds measurements from {values.min():g} to {values.max():g}, with no "
+            "level that means white. Scale it and save it with 8 or 16 bits a channel."
+        )
+    levels = (values * np.float32(255 / white) + np.float32(0.5)).astype(np.uint8)
+    if "transparency" in image.info:
+        levels[values == image.info["transparency"]] = 255
+    return Image.fromarray(levels)

@@ -1,0 +1,132 @@
+"""Lists of class names, from the kinds of file that they are shipped in."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pellucid.errors import InvalidInputError
+from pellucid.text import decode_text
+from pellucid.vision.paths import read_file
+
+MAX_TEXT_BYTES = 16 * 1024**2
+MAX_YAML_BYTES = 1024**2  # Its parser is slow.
+NAME_COLUMNS = ("name", "label", "class name", "display name", "class", "category")
+INDEX_COLUMNS = ("index", "class index", "class id", "id")
+_LIST_KEYS = ("labels", "names", "id2label", "label_names", "classes")
+_NUMBERED = re.compile(r"(\d{1,9})(?:\s*[:,;.]\s*|\s+)(\S.*)")
+
+
+def read_labels(path: Path) -> list[str]:
+    """Names from lines of text, a CSV or TSV table, JSON or YAML."""
+    if path.suffix.lower() in (".json", ".yaml", ".yml"):
+        return label_list(read_document(path), str(path))
+    text = read_text(path)
+    if path.suffix.lower() in (".csv", ".tsv"):
+        return _from_table(table_rows(text, str(path)), str(path))
+    return _from_lines([line.strip() for line in text.splitlines() if line.strip()], str(path))
+
+
+def label_list(value: Any, source: str) -> list[str]:
+    """Names from a list, a mapping between indices and names, or a document that holds one."""
+    if isinstance(value, Mapping) and (key := next(filter(value.get, _LIST_KEYS), None)):
+        value = value[key] if isinstance(value[key], list | Mapping) else value
+    if isinstance(value, Mapping):
+        if all(map(_is_index, value)):
+            value = _in_order([(int(key), name) for key, name in value.items()], source)
+        elif all(map(_is_index, value.values())):
+            value = _in_order([(int(key), name) for name, key in value.items()], source)
+    if isinstance(value, list | tuple) and value:
+        # Keras lists ImageNet's classes as [WordNet id, name].
+        names = [name[-1] if isinstance(name, list) and name else name for name in value]
+        if all(isinstance(name, str | int) for name in names):
+            return [str(name).strip() for name in names]
+    raise InvalidInputError(
+        f"{source} holds no list of labels. Give a name for each class, in the order of the "
+        "model's outputs."
+    )
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    return decode_text(read_file(path, limit), str(path))
+
+
+def read_document(path: Path) -> Any:
+    is_json = path.suffix.lower() == ".json"
+    text = read_text(path, MAX_TEXT_BYTES if is_json else MAX_YAML_BYTES)
+    return parse_document(text, str(path), is_json)
+
+
+def parse_document(text: str, source: str, is_json: bool) -> Any:
+    """JSON, or YAML with every scalar left as text, so that a label `no` stays a word."""
+    import yaml
+
+    try:
+        return json.loads(text) if is_json else yaml.load(text, yaml.BaseLoader)
+    except (ValueError, yaml.YAMLError, RecursionError) as error:
+        raise InvalidInputError(
+            f"{source} is not valid {'JSON' if is_json else 'YAML'}: "
+            f"{' '.join(str(error).split())}. Correct it and try again."
+        ) from None
+
+
+def table_rows(text: str, source: str) -> list[list[str]]:
+    """The rows that hold anything, split at the separator that most lines have."""
+    lines = text.splitlines()
+    separator = max("\t;,|", key=lambda mark: sum(mark in line for line in lines[:200]))
+    try:
+        rows = csv.reader(io.StringIO(text, None), delimiter=separator, skipinitialspace=True)
+        return [cells for row in rows if any(cells := [cell.strip() for cell in row])]
+    except csv.Error as error:
+        raise InvalidInputError(f"{source} is not a table: {error}. Save it as CSV.") from None
+
+
+def find_column(header: list[str], names: tuple[str, ...]) -> int | None:
+    """The column headed by the first of `names` that is there."""
+    folded = [" ".join(re.split(r"[\s_-]+", cell.casefold())) for cell in header]
+    return next((folded.index(name) for name in names if name in folded), None)
+
+
+def _from_table(rows: list[list[str]], source: str) -> list[str]:
+    for start, header in enumerate(rows[:10]):
+        name, index = find_column(header, NAME_COLUMNS), find_column(header, INDEX_COLUMNS)
+        if name is None or any(map(_is_index, header)):
+            continue
+        body = [row for row in rows[start + 1 :] if row != header]
+        if short := next((row for row in body if not any(row[name : name + 1])), None):
+            raise InvalidInputError(f"The row {short} of {source} has no name. Fill or remove it.")
+        if index is not None and all(_is_index("".join(row[index : index + 1])) for row in body):
+            return label_list(_in_order([(int(r[index]), r[name]) for r in body], source), source)
+        return label_list([row[name] for row in body], source)
+    cells = [list(filter(None, row)) for row in rows]
+    if all(len(row) == 2 and _is_index(row[0]) for row in cells):
+        return label_list(_in_order([(int(index), name) for index, name in cells], source), source)
+    if len(cells) > 1 and any(len(row) > 1 for row in cells):
+        raise InvalidInputError(
+            f"It is not clear which column of {source} holds the labels. Head it 'name'."
+        )
+    return label_list([cell for row in cells for cell in row], source)
+
+
+def _from_lines(lines: list[str], source: str) -> list[str]:
+    numbered = [(int(found[1]), found[2]) for found in map(_NUMBERED.fullmatch, lines) if found]
+    # Only a count from 0 is numbering: "10 km/h" and "20 km/h" are names.
+    if sorted(index for index, _ in numbered) == list(range(len(lines))):
+        lines = _in_order(numbered, source)
+    return label_list(lines, source)
+
+
+def _in_order(numbered: list[tuple[int, Any]], source: str) -> list[Any]:
+    by_index = dict(numbered)
+    if (gap := next((i for i in range(len(numbered)) if i not in by_index), None)) is not None:
+        raise InvalidInputError(
+            f"{source} has no label for class {gap}. Number the classes from 0, each once."
+        )
+    return [by_index[index] for index in range(len(numbered))]
+
+
+def _is_index(value: object) -> bool:
+    return isinstance(value, str | int) and re.fullmatch(r"\d{1,9}", str(value)) is not None

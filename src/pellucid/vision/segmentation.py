@@ -1,0 +1,162 @@
+"""Class scores for each pixel into a mask at the photo's size."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from pellucid.errors import InvalidInputError, LimitExceededError
+from pellucid.progress import Progress
+from pellucid.threads import budget
+from pellucid.vision.card import Card
+from pellucid.vision.classification import finite
+from pellucid.vision.geometry import Placement
+from pellucid.vision.images import ImageSource, Photo
+from pellucid.vision.masks import Mask, Segmentation
+
+if TYPE_CHECKING:
+    from pellucid.vision.model import Model
+
+MAX_TILES = 20_000
+MIN_TILE = 16
+MAX_CLASSES = 65_536
+
+
+def segment_whole(model: "Model", image: ImageSource) -> Segmentation:
+    card = _uncropped(model).card
+    with budget():
+        tensor, placement = _uncropped(model).prepare(image)
+        classes, scores = _contenders(card, model.run(tensor)[card.output])
+        # Scores are enlarged, and not the mask, so that edges come out smooth.
+        planes = (_enlarged(plane, placement) for plane in scores)
+        return Segmentation(_best_class(classes, planes), _names(card, classes))
+
+
+def segment_tiles(
+    model: "Model", image: ImageSource, tile: int, overlap: float, progress: Progress
+) -> Segmentation:
+    """Blend tiles' scores, a row of tiles at a time, so that memory follows the photo's width."""
+    if tile < MIN_TILE or not 0 <= overlap <= 0.75:
+        raise InvalidInputError(f"tile must be at least {MIN_TILE}, and overlap from 0 to 0.75.")
+    model = _uncropped(model)
+    card = model.card
+    with budget():
+        photo = Photo(image).decode()
+    shape = card.size or (1, 1)  # Tiles have the input's proportions; `tile` is the longer edge.
+    height = min(max(round(tile * shape[0] / max(shape)), 1), photo.height)
+    width = min(max(round(tile * shape[1] / max(shape)), 1), photo.width)
+    tops, lefts = _starts(photo.height, height, overlap), _starts(photo.width, width, overlap)
+    if len(tops) * len(lefts) > MAX_TILES:
+        raise LimitExceededError(
+            f"That makes {len(tops) * len(lefts):,} tiles, and the limit is {MAX_TILES:,}. "
+            "Use larger tiles or less overlap."
+        )
+    placement = model.place(height, width)
+    # A tile knows least at its edges, so it counts least there.
+    window = np.outer(_taper(height), _taper(width))
+
+    def weighted_scores(corner: tuple[int, int]) -> dict[int, NDArray[np.float32]]:
+        x, y = corner
+        pixels = placement.resample(photo.crop((x, y, x + width, y + height)))
+        output = model.run(model.normalize(pixels[None]))[card.output]
+        classes, scores = _votes(card, output)
+        return {
+            c: _enlarged(plane, placement) * window
+            for c, plane in zip(classes, scores, strict=True)
+        }
+
+    mask = np.zeros((photo.height, photo.width), np.uint16)
+    band: dict[int, NDArray[np.float32]] = {}
+    for row, (top, next_top) in enumerate(zip(tops, [*tops[1:], photo.height], strict=True)):
+        tiles = budget().map(weighted_scores, [(left, top) for left in lefts])
+        for column, (left, scores) in enumerate(zip(lefts, tiles, strict=True)):
+            for index, plane in scores.items():
+                if index not in band:
+                    band[index] = np.zeros((height, photo.width), np.float32)
+                band[index][:, left : left + width] += plane
+            progress((row * len(lefts) + column + 1) / (len(tops) * len(lefts)), "tiles")
+        done = next_top - top
+        mask[top:next_top] = _best_class(sorted(band), (band[c][:done] for c in sorted(band)))
+        for plane in band.values():
+            plane[: height - done], plane[height - done :] = plane[done:], 0
+    return Segmentation(mask.astype(_mask_type(max(band))), _names(card, list(band)))
+
+
+def _uncropped(model: "Model") -> "Model":
+    """A mask must cover the whole photo, so a card that would crop it stretches it instead."""
+    crops = model.card.resize == "crop" or model.card.crop_fraction < 1
+    return model.with_card({"resize": "stretch"} if crops else {})
+
+
+def _planes(card: Card, output: NDArray[Any]) -> NDArray[Any]:
+    """Classes x height x width."""
+    if output.ndim == 3:
+        return output
+    return output[0] if card.output_layout == "NCHW" else np.moveaxis(output[0], -1, 0)
+
+
+def _contenders(card: Card, output: NDArray[Any]) -> tuple[list[int], NDArray[np.float32]]:
+    """The classes that win some pixel of the output, and their scores."""
+    planes = _planes(card, output)
+    if card.classes == 0:
+        classes = np.unique(planes).astype(int)
+        if classes[0] < 0 or classes[-1] >= (len(card.labels) or MAX_CLASSES):
+            raise InvalidInputError(
+                f"The model's mask holds classes {classes[0]} to {classes[-1]}, which the labels "
+                "do not cover. Give one label for each class, in order."
+            )
+        return classes.tolist(), (planes == classes[:, None, None]).astype(np.float32)
+    planes = finite(planes)
+    if card.two_sided:
+        is_logit = card.activation == "sigmoid" and card.final_op == "none"
+        return [0, 1], np.concatenate([np.full_like(planes, 0 if is_logit else 0.5), planes])
+    classes = np.flatnonzero(np.bincount(planes.argmax(axis=0).ravel()))
+    return classes.tolist(), planes[classes]
+
+
+def _votes(card: Card, output: NDArray[Any]) -> tuple[list[int], NDArray[np.float32]]:
+    """Probabilities among the contenders, which unlike logits can be added across tiles."""
+    classes, scores = _contenders(card, output)
+    if card.activation == "none" or card.final_op in ("softmax", "sigmoid"):
+        return classes, scores - min(scores.min(), 0)
+    exponentials = np.exp(scores - scores.max(axis=0))
+    return classes, exponentials / exponentials.sum(axis=0)
+
+
+def _enlarged(plane: NDArray[np.float32], placement: Placement) -> NDArray[np.float32]:
+    height, width = placement.photo_size
+    image = Image.fromarray(np.ascontiguousarray(plane))
+    box = placement.content_in(plane.shape)
+    return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR, box))
+
+
+def _best_class(classes: list[int], planes: Any) -> Mask:
+    """For each pixel, the class whose plane is highest. Holds two planes at a time."""
+    best = np.array(next(planes))
+    mask = np.full(best.shape, classes[0], _mask_type(classes[-1]))
+    for index, plane in zip(classes[1:], planes, strict=True):
+        mask[plane > best] = index
+        np.maximum(best, plane, out=best)
+    return mask
+
+
+def _mask_type(last_class: int) -> type[np.uint8] | type[np.uint16]:
+    return np.uint8 if last_class < 256 else np.uint16
+
+
+def _names(card: Card, classes: list[int]) -> dict[int, str]:
+    return {index: card.label(index) for index in classes}
+
+
+def _starts(length: int, tile: int, overlap: float) -> list[int]:
+    """Evenly spread, from edge to edge, and overlapping by at least `overlap`."""
+    step = max(int(tile * (1 - overlap)), 1)
+    return (
+        np.linspace(0, length - tile, -(-(length - tile) // step) + 1).round().astype(int).tolist()
+    )
+
+
+def _taper(length: int) -> NDArray[np.float32]:
+    rising = np.arange(1, length + 1, dtype=np.float32)
+    return np.minimum(rising, rising[::-1])
