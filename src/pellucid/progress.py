@@ -15,3 +15,12 @@ class Progress(Protocol):
 
 def silent(fraction: float, note: str = "", preview: Callable[[], bytes] | None = None) -> None:
     """The progress of work that nobody is watching."""
+
+
+def part_of(progress: Progress, start: float, stop: float) -> Progress:
+    """The progress of a stage that fills the span from `start` to `stop` of the whole."""
+
+    def report(fraction: float, note: str = "", preview: Callable[[], bytes] | None = None) -> None:
+        progress(float(start + fraction * (stop - start)), note, preview)
+
+    return report
