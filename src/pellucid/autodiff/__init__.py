@@ -13,7 +13,7 @@ from pellucid.autodiff.tensor import (
     substitute,
     walk,
 )
-from pellucid.autodiff.writing import is_straight_through, to_model
+from pellucid.autodiff.writing import is_straight_through, save_model, to_model
 
 __all__ = [
     "OPSET",
@@ -26,6 +26,7 @@ __all__ = [
     "is_straight_through",
     "op",
     "placeholder",
+    "save_model",
     "stop_gradient",
     "substitute",
     "to_model",

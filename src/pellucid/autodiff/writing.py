@@ -1,8 +1,11 @@
 """From tensors to an ONNX model."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
+import numpy as np
 import onnx
 from onnx import helper
 
@@ -11,10 +14,42 @@ from pellucid.autodiff.tensor import MARKERS, Node, Tensor, walk
 from pellucid.errors import InvalidInputError, UnsupportedError
 
 _GRADIENT_KEY, _STRAIGHT_THROUGH = "pellucid.gradient", "straight-through"
+_MOST_EMBEDDED_BYTES = 1024
+_ALIGNMENT = 4096  # So that onnxruntime can map the weights.
 
 
 def to_model(outputs: Mapping[str, Tensor], inputs: Sequence[Tensor] = ()) -> onnx.ModelProto:
     """A model that computes `outputs`. It takes `inputs`, and whichever others it needs."""
+    return _model(outputs, inputs, _embed)
+
+
+def save_model(outputs: Mapping[str, Tensor], path: Path, inputs: Sequence[Tensor] = ()) -> None:
+    """As `to_model`, into `path` and a file of weights beside it: no copy, and no 2 GiB limit."""
+    with path.with_name(f"{path.name}.data").open("wb") as weights:
+
+        def store(tensor: onnx.TensorProto, value: runtime.Array) -> None:
+            if value.nbytes <= _MOST_EMBEDDED_BYTES:
+                return _embed(tensor, value)
+            offset = weights.seek(-weights.tell() % _ALIGNMENT, os.SEEK_CUR)
+            weights.write(np.ascontiguousarray(value).data)
+            tensor.data_location = onnx.TensorProto.EXTERNAL
+            place = {"location": Path(weights.name).name, "offset": offset, "length": value.nbytes}
+            for key, entry in place.items():
+                tensor.external_data.add(key=key, value=str(entry))
+            return None
+
+        path.write_bytes(_model(outputs, inputs, store).SerializeToString())
+
+
+def _embed(tensor: onnx.TensorProto, value: runtime.Array) -> None:
+    tensor.raw_data = value.tobytes()
+
+
+def _model(
+    outputs: Mapping[str, Tensor],
+    inputs: Sequence[Tensor],
+    store: Callable[[onnx.TensorProto, runtime.Array], None],
+) -> onnx.ModelProto:
     nodes = walk([*inputs, *outputs.values()])
     names = _names(nodes, outputs)
     graph = onnx.GraphProto(name="pellucid")
@@ -30,12 +65,9 @@ def to_model(outputs: Mapping[str, Tensor], inputs: Sequence[Tensor] = ()) -> on
     model = runtime.model_proto(graph)
     for node in nodes:  # Weights go in last and in place, so that they are copied once.
         if (value := node.output.value) is not None:
-            model.graph.initializer.add(
-                name=names[node.output],
-                data_type=helper.np_dtype_to_tensor_dtype(value.dtype),
-                dims=value.shape,
-                raw_data=value.tobytes(),
-            )
+            kind = helper.np_dtype_to_tensor_dtype(value.dtype)
+            add = model.graph.initializer.add
+            store(add(name=names[node.output], data_type=kind, dims=value.shape), value)
     if _rounds(nodes):
         helper.set_model_props(model, {_GRADIENT_KEY: _STRAIGHT_THROUGH})
     return model
