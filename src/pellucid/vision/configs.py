@@ -1,11 +1,11 @@
 """Card fields from what others ship with a model: timm, transformers and Ultralytics."""
 
 import ast
+import json
 from collections.abc import Mapping
 from typing import Any
 
 from pellucid.vision.card import METADATA_KEY
-from pellucid.vision.labels import parse_document
 from pellucid.vision.presets import PRESETS
 
 Fields = dict[str, Any]
@@ -54,7 +54,7 @@ def from_metadata(metadata: Mapping[str, str]) -> Fields:
     if "ultralytics" in (metadata.get("author", "") + metadata.get("description", "")).lower():
         fields |= _from_ultralytics(metadata)
     if METADATA_KEY in metadata:
-        fields |= parse_document(metadata[METADATA_KEY], "The card in the metadata", is_json=True)
+        fields |= json.loads(metadata[METADATA_KEY])
     return fields
 
 

@@ -22,7 +22,9 @@ def model_files(source: str | os.PathLike[str]) -> dict[str, Path]:
     """Each file of a model, by the name it must have in a folder for `load_model` to read it."""
     path = find_graph(source)
     data = external_files(read_graph(path), path.parent)
-    return data | sidecar_files(path) | {GRAPH_NAME: path}
+    if GRAPH_NAME in data:
+        raise InvalidInputError(f"The model calls its external data {GRAPH_NAME}. Rename that.")
+    return {GRAPH_NAME: path} | sidecar_files(path) | data
 
 
 def find_graph(source: str | os.PathLike[str]) -> Path:

@@ -17,6 +17,7 @@ from pellucid.errors import (
     PellucidError,
     UnavailableError,
     UnsupportedError,
+    require_extra,
 )
 from pellucid.settings import load_settings
 from pellucid.vision.files import GRAPH_NAME, choose_graph, external_locations, read_graph
@@ -108,9 +109,7 @@ def _assemble(repo: _Repo, file: str | None, folder: Path) -> None:
     elif is_plain_resnet(config) and _WEIGHTS in files:
         _convert_resnet(repo.download(_WEIGHTS), folder / GRAPH_NAME)
     elif "pretrained_cfg" in config or "preprocessor_config.json" in files:
-        from pellucid.vision.export import export_model
-
-        export_model(repo.name, repo.revision, folder / GRAPH_NAME)
+        _export(repo, files, folder / GRAPH_NAME)
     else:
         raise UnsupportedError(
             f"hf:{repo.name} holds no ONNX file, and is not a timm or transformers vision model. "
@@ -124,6 +123,23 @@ def _assemble(repo: _Repo, file: str | None, folder: Path) -> None:
     if trained and not is_named and config.get("num_classes") == _IMAGENET_CLASSES:
         listing = _Repo(_IMAGENET_NAMES_REPO).download("config.json")
         (folder / "labels.txt").write_text("\n".join(read_labels(listing)), encoding="utf-8")
+
+
+def _export(repo: _Repo, files: list[str], destination: Path) -> None:
+    from pellucid.vision.export import export_model
+
+    require_extra("torch", "export")  # Before the weights are downloaded.
+    wanted = [name for name in files if name.endswith((".json", ".safetensors"))]
+    if not any(name.endswith(".safetensors") for name in wanted):
+        raise UnsupportedError(
+            f"hf:{repo.name} has no safetensors weights, and pickled ones can run code. "
+            "Choose a revision that has them, or export it to ONNX yourself."
+        )
+    with tempfile.TemporaryDirectory() as snapshot:
+        for name in wanted:
+            if "/" not in name:
+                Path(snapshot, name).symlink_to(repo.download(name))
+        export_model(Path(snapshot), destination)
 
 
 def _convert_resnet(weights: Path, destination: Path) -> None:

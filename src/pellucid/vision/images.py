@@ -61,6 +61,18 @@ class Photo:
                 image = ImageOps.exif_transpose(image)
             return _to_rgb(image)
 
+    def indices(self) -> NDArray[np.uint16]:
+        """The stored numbers of a grey or palette image, which in a mask are classes."""
+        with self._explaining_errors():
+            values = np.asarray(self._image).astype(np.uint16)
+        if self._image.mode == "1":
+            return values.clip(max=1)
+        if values.ndim == 3 and values.shape[2] > 2 and np.ptp(values[..., :3], axis=2).any():
+            raise InvalidInputError(
+                f"{self._name} is in colour. Save masks with a palette, or as class numbers in grey."
+            )
+        return values if values.ndim == 2 else values[..., 0]
+
     def _open(self, source: ImageSource) -> Image.Image:
         if isinstance(source, Image.Image):
             return source

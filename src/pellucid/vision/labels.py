@@ -8,12 +8,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pellucid.errors import InvalidInputError
+from pellucid.errors import InvalidInputError, LimitExceededError
 from pellucid.text import decode_text
 from pellucid.vision.paths import read_file
 
 MAX_TEXT_BYTES = 16 * 1024**2
-MAX_YAML_BYTES = 1024**2  # Its parser is slow.
+MAX_YAML_BYTES = 1024**2
+MAX_YAML_DEPTH = 20
 NAME_COLUMNS = ("name", "label", "class name", "display name", "class", "category")
 INDEX_COLUMNS = ("index", "class index", "class id", "id")
 _LIST_KEYS = ("labels", "names", "id2label", "label_names", "classes")
@@ -21,13 +22,18 @@ _NUMBERED = re.compile(r"(\d{1,9})(?:\s*[:,;.]\s*|\s+)(\S.*)")
 
 
 def read_labels(path: Path) -> list[str]:
-    """Names from lines of text, a CSV or TSV table, JSON or YAML."""
-    if path.suffix.lower() in (".json", ".yaml", ".yml"):
-        return label_list(read_document(path), str(path))
-    text = read_text(path)
-    if path.suffix.lower() in (".csv", ".tsv"):
-        return _from_table(table_rows(text, str(path)), str(path))
-    return _from_lines([line.strip() for line in text.splitlines() if line.strip()], str(path))
+    return parse_labels(str(path), read_file(path, MAX_TEXT_BYTES))
+
+
+def parse_labels(name: str, data: bytes) -> list[str]:
+    """Names from lines of text, a CSV or TSV table, JSON or YAML, as the file's suffix says."""
+    suffix = Path(name).suffix.lower()
+    if suffix in (".json", ".yaml", ".yml"):
+        return label_list(parse_document(name, data), name)
+    text = _text(name, data, MAX_TEXT_BYTES)
+    if suffix in (".csv", ".tsv"):
+        return _from_table(table_rows(text, name), name)
+    return _from_lines([line.strip() for line in text.splitlines() if line.strip()], name)
 
 
 def label_list(value: Any, source: str) -> list[str]:
@@ -50,25 +56,33 @@ def label_list(value: Any, source: str) -> list[str]:
     )
 
 
-def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
-    return decode_text(read_file(path, limit), str(path))
+def read_text(path: Path) -> str:
+    return decode_text(read_file(path, MAX_TEXT_BYTES), str(path))
 
 
 def read_document(path: Path) -> Any:
-    is_json = path.suffix.lower() == ".json"
-    text = read_text(path, MAX_TEXT_BYTES if is_json else MAX_YAML_BYTES)
-    return parse_document(text, str(path), is_json)
+    return parse_document(str(path), read_file(path, MAX_TEXT_BYTES))
 
 
-def parse_document(text: str, source: str, is_json: bool) -> Any:
+def parse_document(name: str, data: bytes) -> Any:
     """JSON, or YAML with every scalar left as text, so that a label `no` stays a word."""
     import yaml
 
+    is_json = name.lower().endswith(".json")
+    text = _text(name, data, MAX_TEXT_BYTES if is_json else MAX_YAML_BYTES)
     try:
-        return json.loads(text) if is_json else yaml.load(text, yaml.BaseLoader)
+        if is_json:
+            return json.loads(text)
+        depth = 0
+        for event in yaml.parse(text, yaml.CBaseLoader):  # Composing deep YAML overflows C's stack.
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_YAML_DEPTH:
+                raise RecursionError(f"it is nested more than {MAX_YAML_DEPTH} deep")
+        return yaml.load(text, yaml.CBaseLoader)
     except (ValueError, yaml.YAMLError, RecursionError) as error:
         raise InvalidInputError(
-            f"{source} is not valid {'JSON' if is_json else 'YAML'}: "
+            f"{name} is not valid {'JSON' if is_json else 'YAML'}: "
             f"{' '.join(str(error).split())}. Correct it and try again."
         ) from None
 
@@ -88,6 +102,14 @@ def find_column(header: list[str], names: tuple[str, ...]) -> int | None:
     """The column headed by the first of `names` that is there."""
     folded = [" ".join(re.split(r"[\s_-]+", cell.casefold())) for cell in header]
     return next((folded.index(name) for name in names if name in folded), None)
+
+
+def _text(name: str, data: bytes, limit: int) -> str:
+    if len(data) > limit:
+        raise LimitExceededError(
+            f"{name} is over the limit of {limit >> 20} MiB. Keep long lists of labels in a .txt."
+        )
+    return decode_text(data, name)
 
 
 def _from_table(rows: list[list[str]], source: str) -> list[str]:

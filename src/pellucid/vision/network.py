@@ -26,7 +26,7 @@ _FINAL_OPS: dict[str, FinalOp] = {
     "QLinearSigmoid": "sigmoid",
 }
 # These move, resample or store values, and leave probabilities as probabilities.
-_TRANSPARENT_OPS = frozenset(
+TRANSPARENT_OPS = frozenset(
     {"Identity", "Cast", "Dropout", "Flatten", "Reshape", "Squeeze", "Unsqueeze", "Transpose"}
     | {"QuantizeLinear", "DequantizeLinear", "Resize", "Upsample", "Slice", "Gather", "Clip"}
 )
@@ -157,7 +157,7 @@ def _final_op(name: str, producers: Mapping[str, onnx.NodeProto]) -> FinalOp:
     def maker(value: str) -> onnx.NodeProto:
         node = producers.get(value, onnx.NodeProto())
         for _ in producers:  # Bounded, since a damaged graph can hold a cycle.
-            if node.op_type not in _TRANSPARENT_OPS or not node.input:
+            if node.op_type not in TRANSPARENT_OPS or not node.input:
                 break
             node = producers.get(node.input[0], onnx.NodeProto())
         return node

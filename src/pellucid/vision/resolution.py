@@ -45,7 +45,14 @@ def shipped_statements(network: Network) -> Iterator[Statement]:
     for source, convert, document in documents:
         try:
             fields = convert(document)
-        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        except (
+            LookupError,
+            TypeError,
+            ValueError,
+            AttributeError,
+            ArithmeticError,
+            RuntimeError,
+        ) as error:
             raise InvalidInputError(
                 f"The model's {source} is not as its library writes it ({error!r}). "
                 "Correct it, or remove it and give a preset or a card."

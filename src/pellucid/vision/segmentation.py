@@ -24,9 +24,9 @@ MAX_CLASSES = 65_536
 
 
 def segment_whole(model: "Model", image: ImageSource) -> Segmentation:
-    card = _uncropped(model).card
+    card = uncropped(model).card
     with budget():
-        tensor, placement = _uncropped(model).prepare(image)
+        tensor, placement = uncropped(model).prepare(image)
         classes, scores = _contenders(card, model.run(tensor)[card.output])
         # Scores are enlarged, and not the mask, so that edges come out smooth.
         planes = (_enlarged(plane, placement) for plane in scores)
@@ -39,7 +39,7 @@ def segment_tiles(
     """Blend tiles' scores, a row of tiles at a time, so that memory follows the photo's width."""
     if tile < MIN_TILE or not 0 <= overlap <= 0.75:
         raise InvalidInputError(f"tile must be at least {MIN_TILE}, and overlap from 0 to 0.75.")
-    model = _uncropped(model)
+    model = uncropped(model)
     card = model.card
     with budget():
         photo = Photo(image).decode()
@@ -83,7 +83,7 @@ def segment_tiles(
     return Segmentation(mask.astype(_mask_type(max(band))), _names(card, list(band)))
 
 
-def _uncropped(model: "Model") -> "Model":
+def uncropped(model: "Model") -> "Model":
     """A mask must cover the whole photo, so a card that would crop it stretches it instead."""
     crops = model.card.resize == "crop" or model.card.crop_fraction < 1
     return model.with_card({"resize": "stretch"} if crops else {})
