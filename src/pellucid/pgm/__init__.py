@@ -4,14 +4,26 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pellucid.pgm.case_answers import CaseAnswers as CaseAnswers
     from pellucid.pgm.formats import read_model as read_model
     from pellucid.pgm.formats import read_network as read_network
     from pellucid.pgm.formats import write_model as write_model
     from pellucid.pgm.network import Network as Network
     from pellucid.pgm.network import Variable as Variable
+    from pellucid.pgm.posterior import Joint as Joint
+    from pellucid.pgm.posterior import MostProbable as MostProbable
+    from pellucid.pgm.posterior import Posterior as Posterior
+    from pellucid.pgm.questions import warm_up as warm_up
+    from pellucid.pgm.reasons import Reasons as Reasons
 
 # Imported on first use, so that reading a file does not wait for numba or scipy.
 _HOMES = {
+    "Posterior": "posterior",
+    "Joint": "posterior",
+    "MostProbable": "posterior",
+    "Reasons": "reasons",
+    "CaseAnswers": "case_answers",
+    "warm_up": "questions",
     "read_model": "formats",
     "read_network": "formats",
     "write_model": "formats",

@@ -2,15 +2,35 @@
 
 import graphlib
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pellucid.errors import InvalidInputError, LimitExceededError, suggest
 from pellucid.pgm.names import Names
+from pellucid.pgm.posterior import (
+    DEFAULT_SAMPLES,
+    EXACT,
+    Cost,
+    Findings,
+    Joint,
+    MostProbable,
+    Posterior,
+    States,
+    Targets,
+)
+from pellucid.pgm.reasons import DEFAULT_TOP, Reasons
+from pellucid.progress import Progress, silent
+
+if TYPE_CHECKING:
+    from pellucid.pgm.case_answers import CaseAnswers
+    from pellucid.pgm.evidence import Evidence
+    from pellucid.pgm.formats.source import Source
+    from pellucid.pgm.tables import Table
 
 MAX_VARIABLES = 20_000
 MAX_PARENTS = 31
@@ -110,6 +130,126 @@ class Network:
             for old, table in zip(self.variables, tables, strict=True)
         )
         return Network(variables, self.name, self.learned_structure)
+
+    # The questions import their modules when asked, so that reading a file never loads numba.
+    # `memory_mb` overrides the setting PELLUCID_QUERY_MEMORY_MB.
+
+    def query(
+        self,
+        given: States | None = None,
+        targets: Targets = None,
+        *,
+        method: str = EXACT,
+        samples: int = DEFAULT_SAMPLES,
+        seed: int = 0,
+        memory_mb: int | None = None,
+        progress: Progress = silent,
+        **findings: Unpack[Findings],
+    ) -> Posterior:
+        """The posterior of each target, or of every variable, and log P(evidence)."""
+        from pellucid.pgm.questions import Method, posterior
+
+        how = Method(method, samples, seed, memory_mb)
+        return posterior(self, *self._resolve(given, targets, findings), how, progress)
+
+    def joint(
+        self,
+        given: States | None = None,
+        targets: Targets = None,
+        *,
+        memory_mb: int | None = None,
+        **findings: Unpack[Findings],
+    ) -> Joint:
+        """The posterior of each combination of the targets' states."""
+        from pellucid.pgm.questions import joint
+
+        return joint(self, *self._resolve(given, targets, findings), memory_mb)
+
+    def most_probable(
+        self,
+        given: States | None = None,
+        targets: Targets = None,
+        *,
+        memory_mb: int | None = None,
+        **findings: Unpack[Findings],
+    ) -> MostProbable:
+        """The likeliest states of the targets together (MAP), or of all that is unknown (MPE)."""
+        from pellucid.pgm.questions import most_probable
+
+        return most_probable(self, *self._resolve(given, targets, findings), memory_mb)
+
+    def why(
+        self,
+        given: States | None = None,
+        target: str | None = None,
+        state: str | None = None,
+        *,
+        top: int = DEFAULT_TOP,
+        memory_mb: int | None = None,
+        progress: Progress = silent,
+        **findings: Unpack[Findings],
+    ) -> Reasons:
+        """What moved a variable and what could. By default, the one that the findings moved most."""
+        from pellucid.pgm.why import why
+
+        evidence, _ = self._resolve(given, None, findings)
+        return why(self, evidence, target, state, top, memory_mb, progress)
+
+    def cost(
+        self, given: States | None = None, targets: Targets = None, **findings: Unpack[Findings]
+    ) -> Cost:
+        """What an exact `query` would take, found without building any table."""
+        from pellucid.pgm.questions import cost
+
+        return cost(self, *self._resolve(given, targets, findings))
+
+    def query_cases(
+        self,
+        cases: "Source | Table",
+        given: States | None = None,
+        targets: Targets = None,
+        *,
+        keep: Iterable[str] = (),
+        method: str = EXACT,
+        samples: int = DEFAULT_SAMPLES,
+        seed: int = 0,
+        memory_mb: int | None = None,
+        progress: Progress = silent,
+        **findings: Unpack[Findings],
+    ) -> "Iterator[CaseAnswers]":
+        """`query` for each row of a table, a batch at a time. `given` holds for every row."""
+        from pellucid.pgm.cases import answer_cases
+        from pellucid.pgm.questions import Method
+
+        how = Method(method, samples, seed, memory_mb)
+        return answer_cases(
+            self, cases, *self._resolve(given, targets, findings), keep, how, progress
+        )
+
+    def sample(
+        self,
+        count: int,
+        given: States | None = None,
+        *,
+        seed: int | None = 0,
+        memory_mb: int | None = None,
+        **findings: Unpack[Findings],
+    ) -> dict[str, NDArray[Any]]:
+        """Independent draws from the exact posterior: an array of state names for each variable."""
+        from pellucid.pgm.sampling import sample_states
+
+        draws = sample_states(self, count, self._resolve(given, None, findings)[0], seed, memory_mb)
+        return {
+            variable.name: np.array(variable.states, object).take(states)
+            for variable, states in zip(self.variables, draws.T, strict=True)
+        }
+
+    def _resolve(
+        self, given: States | None, targets: Targets, findings: Findings
+    ) -> "tuple[Evidence, list[int] | None]":
+        from pellucid.pgm.evidence import resolve_evidence, resolve_targets
+
+        return resolve_evidence(self, given, **findings), resolve_targets(self, targets)
 
 
 def topological_order(parents: Mapping[str, Sequence[str]]) -> tuple[int, ...]:

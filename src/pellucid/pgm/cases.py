@@ -1,0 +1,155 @@
+"""Asking one question of every row of a table, in bounded memory."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from pellucid.errors import InvalidInputError, LimitExceededError, PellucidError, suggest
+from pellucid.pgm.case_answers import CaseAnswers
+from pellucid.pgm.evidence import Evidence
+from pellucid.pgm.exact.bulk import Cases, Lanes, case_evidence
+from pellucid.pgm.exact.engine import engine_of, impossible_evidence
+from pellucid.pgm.formats.source import Source
+from pellucid.pgm.names import Names
+from pellucid.pgm.network import Network
+from pellucid.pgm.posterior import EXACT, LIKELIHOOD_WEIGHTING
+from pellucid.pgm.questions import Method, estimate_marginals
+from pellucid.pgm.tables import UNKNOWN, Table, TableReader, open_table
+from pellucid.progress import Progress, silent
+
+BATCH_CELLS = 250_000  # Numbers in one batch of answers.
+BATCH_ROWS_ONE_BY_ONE = 200
+
+
+def answer_cases(
+    network: Network,
+    source: Source | Table | TableReader,
+    shared: Evidence,
+    targets: Sequence[int] | None,
+    keep: Iterable[str],
+    method: Method,
+    progress: Progress = silent,
+) -> Iterator[CaseAnswers]:
+    """Each row's cells are its findings, on top of the `shared` evidence."""
+    table = source if isinstance(source, Table | TableReader) else open_table(source)
+    try:
+        kept = [keep] if isinstance(keep, str) else keep
+        solver = _Solver(network, table.names, shared, targets, kept, method)
+    except PellucidError:
+        if isinstance(table, TableReader):
+            table.close()
+        raise
+    done = 0.0
+    for batch in [table] if isinstance(table, Table) else table:
+        reached = table.fraction if isinstance(table, TableReader) else 1.0
+        (cases, errors), passed = solver.encode(batch), batch.select(solver.kept)
+        for start in range(0, len(batch), solver.batch_rows):
+            fraction = done + (reached - done) * start / len(batch)
+            rows = slice(start, start + solver.batch_rows)
+            failed = {i - start: errors[i] for i in range(start, rows.stop) if i in errors}
+            part = passed.take(rows)
+            yield solver.answer(part, cases[rows], failed, partial(progress, fraction))
+        done = reached
+
+
+class _Solver:
+    def __init__(
+        self,
+        network: Network,
+        header: Sequence[str],
+        shared: Evidence,
+        targets: Sequence[int] | None,
+        keep: Iterable[str],
+        method: Method,
+    ) -> None:
+        self.network, self.shared, self.targets, self.method = network, shared, targets, method
+        self.engine, columns = engine_of(network), Names(header, "column")
+        self.kept = [header[place] for place in dict.fromkeys(map(columns.index, keep))]
+        self.sources = self._match(header)
+        self.columns = list(self.sources)
+        answered = range(len(network)) if targets is None else targets
+        self.states = {network.names[v]: network.variables[v].states for v in answered}
+        every_cell = np.arange(len(self.engine.owners))
+        self.cells = np.concatenate(
+            [every_cell[:0], *(every_cell[self.engine.cells(v)] for v in answered)]
+        )
+
+        # What is wrong with the question itself should be said once, not on every row.
+        self.engine.shrink(shared, self.engine.nothing)
+        exact = method.name == EXACT
+        self.lanes = Lanes.plan(self.engine, shared, self.columns, targets) if exact else None
+        self.batch_rows = min(max(BATCH_CELLS // (len(self.cells) + 1), 1), 16_384)
+        if not self.lanes:
+            self.batch_rows = min(self.batch_rows, BATCH_ROWS_ONE_BY_ONE)
+
+    def _match(self, header: Sequence[str]) -> dict[int, str]:
+        """The column that observes each variable."""
+        sources: dict[int, str] = {}
+        for name in header:
+            variable = self.network.variable_names.find(name)
+            # A kept column of a named target holds the truth to compare with, not a finding.
+            if name in self.kept and (variable is None or variable in (self.targets or ())):
+                continue
+            if variable is None:
+                raise InvalidInputError(
+                    f"The column {name!r} matches no variable. {suggest(name, self.network.names)} "
+                    "To pass it through to the answers, name it with --keep."
+                )
+            if variable in (*sources, *self.shared.findings, *self.shared.forced):
+                raise InvalidInputError(
+                    f"The column {name!r} is about {self.network.names[variable]!r}, and so is "
+                    "another column or a finding given for every case. Remove one of the two."
+                )
+            sources[variable] = name
+        return sources
+
+    def encode(self, table: Table) -> tuple[Cases, dict[int, PellucidError]]:
+        errors: dict[int, PellucidError] = {
+            row: InvalidInputError(message) for row, message in table.errors.items()
+        }
+        cases = np.empty((len(self.sources), len(table)), np.int32)
+        for states, (position, name) in zip(cases, self.sources.items(), strict=True):
+            column, known = table[name], self.network.variables[position].states
+            states[:] = column.encode(known)
+            advice: dict[str, str] = {}
+            for row in np.flatnonzero(states == UNKNOWN).tolist():
+                label = column.labels[column.codes[row]]
+                if label not in advice:
+                    advice[label] = f"there is no state {label[:80]!r}. {suggest(label, known)}"
+                errors.setdefault(row, InvalidInputError(f"Column {name!r}: {advice[label]}"))
+        return cases.T, errors
+
+    def answer(
+        self, kept: Table, cases: Cases, errors: dict[int, PellucidError], tick: Callable[[], None]
+    ) -> CaseAnswers:
+        probabilities = np.empty((len(cases), len(self.cells)))
+        log_evidence = np.empty(len(cases))
+        spread = np.empty_like(probabilities) if self.method.name == LIKELIHOOD_WEIGHTING else None
+        for start in range(0, len(cases), self.lanes.width if self.lanes else 1):
+            tick()
+            if self.lanes:
+                rows = slice(start, start + self.lanes.width)
+                marginals, log_totals = self.lanes.run(cases[rows])
+                probabilities[rows] = marginals[self.cells].T
+                log_evidence[rows] = np.minimum(log_totals, 0) + self.shared.log_scale
+            elif start not in errors:
+                evidence = case_evidence(self.shared, self.columns, cases[start])
+                try:
+                    found = estimate_marginals(self.network, evidence, self.targets, self.method)
+                except (InvalidInputError, LimitExceededError) as error:
+                    errors[start] = error.with_traceback(None)
+                    continue
+                probabilities[start] = found.marginals[self.cells]
+                log_evidence[start] = np.nan if found.log_evidence is None else found.log_evidence
+                if spread is not None and found.standard_errors is not None:
+                    spread[start] = found.standard_errors[self.cells]
+        for row in np.flatnonzero(log_evidence == -np.inf).tolist():
+            errors.setdefault(row, impossible_evidence())
+        for numbers in (probabilities, log_evidence, spread):
+            if numbers is not None:
+                numbers[list(errors)] = np.nan
+        return CaseAnswers(
+            kept.lines, kept.columns, self.states, probabilities, log_evidence,
+            dict(sorted(errors.items())), self.method.name, spread,
+        )  # fmt: skip
