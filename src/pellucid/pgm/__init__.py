@@ -5,9 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pellucid.pgm.case_answers import CaseAnswers as CaseAnswers
+    from pellucid.pgm.formats import read_evidence as read_evidence
     from pellucid.pgm.formats import read_model as read_model
     from pellucid.pgm.formats import read_network as read_network
     from pellucid.pgm.formats import write_model as write_model
+    from pellucid.pgm.gaussian import GaussianNetwork as GaussianNetwork
+    from pellucid.pgm.gaussian import GaussianVariable as GaussianVariable
+    from pellucid.pgm.learning import fit_gaussian as fit_gaussian
+    from pellucid.pgm.learning import fit_network as fit_network
     from pellucid.pgm.network import Network as Network
     from pellucid.pgm.network import Variable as Variable
     from pellucid.pgm.posterior import Joint as Joint
@@ -15,9 +20,16 @@ if TYPE_CHECKING:
     from pellucid.pgm.posterior import Posterior as Posterior
     from pellucid.pgm.questions import warm_up as warm_up
     from pellucid.pgm.reasons import Reasons as Reasons
+    from pellucid.pgm.tables import read_table as read_table
 
 # Imported on first use, so that reading a file does not wait for numba or scipy.
 _HOMES = {
+    "GaussianNetwork": "gaussian",
+    "GaussianVariable": "gaussian",
+    "fit_network": "learning",
+    "fit_gaussian": "learning",
+    "read_table": "tables",
+    "read_evidence": "formats",
     "Posterior": "posterior",
     "Joint": "posterior",
     "MostProbable": "posterior",

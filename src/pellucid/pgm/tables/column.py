@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from pellucid.errors import InvalidInputError
+from pellucid.errors import InvalidInputError, suggest
 from pellucid.pgm.names import Names, fold
 
 MISSING = -1
@@ -77,6 +77,18 @@ class Column:
                 position = names.find(label.rstrip("0")[:-1])
             found.append((MISSING if absent else UNKNOWN) if position is None else position)
         return np.array(found, np.int32)[self.codes]
+
+    def encode_strictly(
+        self, states: Sequence[str], missing: Collection[str] = MISSING_MARKERS
+    ) -> Codes:
+        """As `encode`, but a cell that is not one of the states is an error."""
+        codes = self.encode(states, missing)
+        for row in np.flatnonzero(codes == UNKNOWN)[:1].tolist():
+            label = self.labels[self.codes[row]]
+            raise InvalidInputError(
+                f"{self.where(row)}: {label[:80]!r} is not a state. {suggest(label, states)}"
+            )
+        return codes
 
     def categories(
         self, missing: Collection[str] = MISSING_MARKERS
