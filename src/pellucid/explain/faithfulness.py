@@ -1,0 +1,70 @@
+"""Deletion and insertion scores (Petsiuk, Das and Saenko, 2018), beside those of chance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pellucid.explain.subject import Floats, Subject
+from pellucid.explain.targets import Target
+from pellucid.progress import Progress
+from pellucid.threads import budget
+
+STEPS = 20
+
+
+@dataclass(frozen=True)
+class Faithfulness:
+    """The mean of a class's probability, or of any other target's value, as pixels change.
+
+    `deletion` wipes the pixels out, highest value first: lower is better. `insertion` restores
+    them to a blurred photo in the same order: higher is better.
+    """
+
+    deletion: float
+    insertion: float
+    random_deletion: float
+    random_insertion: float
+
+    @property
+    def beats_random(self) -> bool:
+        return self.deletion < self.random_deletion and self.insertion > self.random_insertion
+
+
+def score_map(subject: Subject, target: Target, values: Floats, progress: Progress) -> Faithfulness:
+    wiped, blurred = subject.baseline("zero"), subject.baseline("blur")
+    amplitudes = np.abs(np.fft.rfft2(values - values.mean()))
+
+    def confidence(tensor: Floats) -> float:
+        scores = subject.run(tensor)[target.output]
+        if target.kind == "class":
+            return float(subject.probabilities(scores)[target.index])
+        return target.value(scores)
+
+    def replace(tensor: Floats, source: Floats, ranked: Floats, share: float) -> Floats:
+        chosen = np.zeros(ranked.size, bool)
+        count = round(share * ranked.size)
+        # Ties go in a random order, or a flat stretch of the map would be taken row by row.
+        order = shuffled[np.argsort(-ranked.reshape(-1)[shuffled], kind="stable")]
+        chosen[order[:count]] = True
+        tensor = tensor.copy()
+        where = chosen.reshape(ranked.shape)
+        np.copyto(subject.planes(tensor), subject.planes(source), where=where)
+        return tensor
+
+    def measure(step: int) -> list[float]:
+        # Scattered pixels harm a network more than a patch does, wherever they lie, so the random
+        # map is given the real one's spectrum. A new one at each step averages out its luck.
+        noise = np.random.default_rng([1, step]).standard_normal(values.shape)
+        chance = np.fft.irfft2(np.fft.rfft2(noise) * amplitudes, values.shape).astype(np.float32)
+        return [
+            confidence(replace(start, source, ranked, (step + 0.5) / STEPS))
+            for ranked in (values, chance)
+            for start, source in ((subject.tensor, wiped), (blurred, subject.tensor))
+        ]
+
+    shuffled = np.random.default_rng(0).permutation(values.size)
+    curves = []
+    for point in budget().map(measure, range(STEPS)):
+        curves.append(point)
+        progress(len(curves) / STEPS, "deleting and inserting pixels")
+    return Faithfulness(*np.mean(curves, axis=0).tolist())

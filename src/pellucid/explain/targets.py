@@ -1,0 +1,184 @@
+"""Turning a class, a detected box or part of a mask into one number of the model's outputs."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pellucid.errors import InvalidInputError, suggest
+from pellucid.explain.logits import hides_logits
+from pellucid.explain.requests import DetectedBox, Rectangle, Region, Request, Weighted
+from pellucid.explain.subject import Floats, Subject
+
+
+@dataclass(frozen=True)
+class Target:
+    """One number computed from an output: `weights` times its `cells`, times its `gate` cell.
+
+    Cells are flat indices. The gate is a detector's objectness. `box` is in the photo's pixels.
+    """
+
+    kind: Literal["class", "box", "region", "weighted"]
+    label: str
+    index: int | None
+    output: str = field(repr=False)
+    cells: NDArray[np.intp] = field(repr=False, compare=False)
+    weights: Floats = field(repr=False, compare=False)
+    gate: int | None = field(default=None, repr=False)
+    box: Rectangle | None = None
+    confidence: float | None = None
+
+    def value(self, scores: Floats) -> float:
+        flat = scores.reshape(-1)
+        total = float((flat[self.cells] * self.weights).sum(dtype=np.float64))
+        return total if self.gate is None else total * float(flat[self.gate])
+
+    def seed(self, scores: Floats) -> Floats:
+        """The gradient of `value`. Only the shape of `scores` matters where there is no gate."""
+        flat, seed = scores.reshape(-1), np.zeros(scores.size, np.float32)
+        if self.gate is None:
+            seed[self.cells] = self.weights
+        else:
+            seed[self.cells] = self.weights * flat[self.gate]
+            seed[self.gate] = (flat[self.cells] * self.weights).sum()
+        return seed.reshape(scores.shape)
+
+
+def resolve(subject: Subject, request: Request) -> Target:
+    """The target that a request names. None is the model's best answer."""
+    task = subject.card.task
+    if isinstance(request, Weighted):
+        return _weighted(subject, request)
+    if isinstance(request, DetectedBox | Region):
+        if task == "detect" and isinstance(request, DetectedBox):
+            return _box(subject, request)
+        if task == "segment" and isinstance(request, Region):
+            return _region(subject, request)
+        raise InvalidInputError(
+            "A box is a target for a detector, and a region for a segmenter, but this model's "
+            f"task is '{task}'. Name a class instead."
+        )
+    if task == "detect":
+        return _box(subject, DetectedBox(label=request))
+    if task == "segment":
+        return _region(subject, Region(label=request))
+    if task == "classify":
+        return _class(subject, request)
+    raise InvalidInputError(
+        "This model gives features, not classes, so it has no answer to explain. Set `task` in "
+        "its card, or pass the library a Weighted target."
+    )
+
+
+def _class(subject: Subject, label: int | str | None) -> Target:
+    card = subject.card
+    index = None if label is None else card.class_index(label)
+    if index is None:
+        index = int(subject.probabilities(subject.scores()).argmax())
+    cell, sign = (0, 2 * index - 1) if card.two_sided else (index, 1)
+    weights = np.full(1, sign, np.float32)
+    return Target("class", card.label(index), index, card.output, np.array([cell]), weights)
+
+
+def _box(subject: Subject, request: DetectedBox) -> Target:
+    found, what = subject.detections, "boxes"
+    if request.label is not None:
+        index = subject.card.class_index(request.label)
+        found = [detection for detection in found if detection.index == index]
+        what = f"boxes of {subject.card.label(index)!r}"
+    if not 0 <= request.rank < len(found):
+        seen = ", ".join(sorted({detection.label for detection in subject.detections}))
+        raise InvalidInputError(
+            f"There is no box {request.rank} to explain: the model finds {len(found)} {what} in "
+            f"this photo, counted from 0. It finds: {seen or 'nothing'}."
+        )
+    detection = found[request.rank]
+    output, box = detection.cell.output, detection.box
+    shape = subject.scores(output).shape
+    gate = detection.objectness and int(np.ravel_multi_index(detection.objectness.position, shape))
+    return Target(
+        "box",
+        detection.label,
+        detection.index,
+        output,
+        cells=np.array([np.ravel_multi_index(detection.cell.position, shape)]),
+        weights=np.ones(1, np.float32),
+        gate=gate,
+        box=(box.x1, box.y1, box.x2, box.y2),
+        confidence=detection.score,
+    )
+
+
+def _region(subject: Subject, request: Region) -> Target:
+    card, scores = subject.card, subject.scores()
+    cells = np.arange(scores.size).reshape(scores.shape)[0]
+    if cells.ndim == 2:
+        cells = cells[None]
+    elif card.output_layout == "NHWC":
+        cells = cells.transpose(2, 0, 1)
+    logits = scores.reshape(-1)[cells]
+    winners = logits.argmax(axis=0)
+    if card.two_sided:
+        winners += logits[0] > (0 if card.activation == "sigmoid" or hides_logits(card) else 0.5)
+    chosen = cells_within(subject, request.box, winners.shape)
+
+    areas = np.bincount(winners[chosen], minlength=2)
+    if request.label is not None:
+        index = card.class_index(request.label)
+    elif request.box is None and areas[1:].any():
+        index = int(areas[1:].argmax()) + 1  # Class 0 is the background, by convention.
+    else:
+        index = int(areas.argmax())
+    if request.box is None:
+        chosen &= winners == index
+    if not chosen.any():
+        present = ", ".join(card.label(int(each)) for each in np.flatnonzero(areas))
+        raise InvalidInputError(
+            f"No pixel of this photo is classed as {card.label(index)!r}. Explain a class that "
+            f"the mask has ({present}), or give a region in which to explain this one."
+        )
+    channel, sign = (0, 2 * index - 1) if card.two_sided else (index, 1)
+    weights = np.full(chosen.sum(), sign / chosen.sum(), np.float32)
+    label = card.label(index)
+    return Target(
+        "region", label, index, card.output, cells[channel][chosen], weights, box=request.box
+    )
+
+
+def cells_within(
+    subject: Subject, box: Rectangle | None, grid: tuple[int, ...]
+) -> NDArray[np.bool_]:
+    """The cells of a grid over the model's input that a box of the photo touches."""
+    placement = subject.placement
+    corners = np.reshape(placement.seen, (2, 2))
+    if box is not None:
+        wanted = np.reshape(box, (2, 2))
+        corners = np.stack([np.maximum(corners[0], wanted[0]), np.minimum(corners[1], wanted[1])])
+        if not (corners[0] < corners[1]).all():
+            seen = ",".join(f"{edge:.0f}" for edge in placement.seen)
+            raise InvalidInputError(
+                f"The region {box} covers nothing that the model sees. Give x1,y1,x2,y2 in the "
+                f"photo's pixels, within {seen}."
+            )
+    scale = np.divide(grid, placement.input_size)[::-1]
+    start, stop = np.maximum(placement.to_input(corners) * scale, 0).round(4)
+    inside = np.zeros(grid, bool)
+    inside[int(start[1]) : int(np.ceil(stop[1])), int(start[0]) : int(np.ceil(stop[0]))] = True
+    return inside
+
+
+def _weighted(subject: Subject, request: Weighted) -> Target:
+    output = request.output or subject.card.output
+    names = [spec.name for spec in subject.model.network.outputs]
+    if output not in names:
+        raise InvalidInputError(f"The model has no output {output!r}. {suggest(output, names)}")
+    shape = subject.scores(output).shape
+    weights = np.asarray(request.weights, np.float32).reshape(-1)
+    if weights.size != np.prod(shape[1:]) or not np.isfinite(weights).all():
+        raise InvalidInputError(
+            f"Give one finite weight for each value of the output {output!r}, whose shape is "
+            f"{shape[1:]}."
+        )
+    cells = np.flatnonzero(weights)
+    return Target("weighted", f"weighted sum of {output}", None, output, cells, weights[cells])
