@@ -83,3 +83,27 @@ def test_map_inside_the_budget_does_not_wait_for_itself():
     budget = ThreadBudget(1)
     with budget:
         assert list(budget.map(str, [1, 2])) == ["1", "2"]
+
+
+def test_a_stream_answers_before_the_next_item_arrives():
+    answered = threading.Event()
+
+    def items():
+        yield 1
+        assert answered.wait(30)
+        yield 2
+        raise KeyError("the source failed")
+
+    results = ThreadBudget(2).stream(str, items())
+    assert next(results) == "1"
+    answered.set()
+    assert next(results) == "2"
+    with pytest.raises(KeyError):
+        next(results)
+
+
+def test_a_lent_core_serves_another_thread():
+    budget = ThreadBudget(1)
+    with budget, budget, budget.lent():
+        assert list(budget.stream(str, range(20))) == [str(number) for number in range(20)]
+    assert list(budget.map(str, [1])) == ["1"]

@@ -1,8 +1,10 @@
 """One budget of cores for the process, shared by everything that computes."""
 
+import contextlib
 import functools
 import math
 import os
+import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -65,6 +67,18 @@ class ThreadBudget:
                 self._depths[heir] = 1
                 turn.release()
 
+    @contextlib.contextmanager
+    def lent(self) -> Iterator[None]:
+        """Give up this thread's core, if it holds one, and queue for it again afterwards."""
+        depth = self._depths.get(threading.get_ident(), 0)
+        for _ in range(depth):
+            self.__exit__()
+        try:
+            yield
+        finally:
+            for _ in range(depth):
+                self.__enter__()
+
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """`work` on each item, side by side, in order, reading only a few items ahead.
 
@@ -73,22 +87,47 @@ class ThreadBudget:
         if threading.get_ident() in self._depths:
             yield from map(work, items)
             return
-
-        def run(item: Item) -> Result:
-            with self:
-                return work(item)
-
         pending: deque[Future[Result]] = deque()
         pool = ThreadPoolExecutor(self.cores, "pellucid-map")
         try:
             for item in items:
-                pending.append(pool.submit(run, item))
+                pending.append(pool.submit(self._holding, work, item))
                 while pending and (pending[0].done() or len(pending) > 2 * self.cores):
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
+
+    def stream(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """`map` for items that arrive slowly: a result never waits for the next item."""
+        pending: queue.SimpleQueue[Future[Result] | BaseException | None] = queue.SimpleQueue()
+        room = threading.Semaphore(2 * self.cores)
+        pool = ThreadPoolExecutor(self.cores, "pellucid-stream")
+
+        def read() -> None:
+            try:
+                for item in items:
+                    pending.put(pool.submit(self._holding, work, item))
+                    room.acquire()
+                pending.put(None)
+            except BaseException as error:  # Also how it ends once the pool is shut down.
+                pending.put(error)
+
+        threading.Thread(target=read, name="pellucid-reader", daemon=True).start()
+        try:
+            while (head := pending.get()) is not None:
+                if isinstance(head, BaseException):
+                    raise head
+                yield head.result()
+                room.release()
+        finally:
+            pool.shutdown(cancel_futures=True)
+            room.release()
+
+    def _holding(self, work: Callable[[Item], Result], item: Item) -> Result:
+        with self:
+            return work(item)
 
 
 @functools.cache

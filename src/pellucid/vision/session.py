@@ -1,10 +1,11 @@
 """Running ONNX graphs on onnxruntime, within the thread budget and with flat memory."""
 
+import functools
 import re
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnxruntime as ort
 from numpy.typing import NDArray
@@ -29,6 +30,15 @@ _RUNTIME_ERRORS = (
 )
 _RELEASE_MEMORY = ort.RunOptions()
 _RELEASE_MEMORY.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+Feeds = Mapping[str, NDArray[Any]]
+
+
+class Port(NamedTuple):
+    """An input or output. An open size is a name or None, and a type reads `tensor(float)`."""
+
+    name: str
+    shape: list[int | str | None]
+    type: str
 
 
 class Session:
@@ -36,24 +46,36 @@ class Session:
 
     A run that has the machine to itself spreads over every core. Runs that overlap take one core
     each, which gets more done. onnxruntime fixes a session's threads when it is made, so there
-    are two, the second made when it is first needed.
+    are two, the second (or if `lazy`, each) made when it is first needed.
     """
 
-    def __init__(self, model: bytes | Path, provider: str | None = None) -> None:
+    def __init__(
+        self, model: bytes | Path, provider: str | None = None, *, lazy: bool = False
+    ) -> None:
         self.provider = execution_provider(provider)
         self._model = model
         self._lock = threading.Lock()
-        self._widest = self._open(budget().cores)
-        self._single = self._widest if budget().cores == 1 or self.provider != CPU else None
+        self._runtimes: dict[int, ort.InferenceSession] = {}
         self._last_shapes: list[tuple[int, ...]] = []
-        self.inputs: list[ort.NodeArg] = self._widest.get_inputs()
-        self.outputs: list[ort.NodeArg] = self._widest.get_outputs()
         # The serialised graph, and the weights of each of the two sessions.
         self.nbytes = 3 * (len(model) if isinstance(model, bytes) else model.stat().st_size)
+        if not lazy:
+            self.runtime(budget().cores)
 
-    def run(
-        self, feeds: Mapping[str, NDArray[Any]], outputs: Sequence[str] | None = None
-    ) -> list[NDArray[Any]]:
+    @functools.cached_property
+    def inputs(self) -> list[Port]:
+        return [Port(each.name, each.shape, each.type) for each in self._any().get_inputs()]
+
+    @functools.cached_property
+    def outputs(self) -> list[Port]:
+        return [Port(each.name, each.shape, each.type) for each in self._any().get_outputs()]
+
+    @property
+    def opened(self) -> int:
+        """How many copies of the weights are loaded."""
+        return len(self._runtimes)
+
+    def run(self, feeds: Feeds, outputs: Sequence[str] | None = None) -> list[NDArray[Any]]:
         """The named outputs, or all of them in the graph's order."""
         # Working memory is kept for as long as the sizes repeat, and given back when they change.
         shapes = [feed.shape for feed in feeds.values()]
@@ -61,16 +83,28 @@ class Session:
         self._last_shapes = shapes
         cores = budget()
         with cores:
-            session = self._widest if cores.alone else self._single or self._open_single()
+            runtime = self.runtime(cores.cores if cores.alone else 1)
             try:
-                return session.run(outputs, feeds, options)
+                return runtime.run(outputs, feeds, options)
             except _RUNTIME_ERRORS as error:
                 raise _explained("The model cannot run on this input", error) from None
 
-    def _open_single(self) -> ort.InferenceSession:
+    def runtime(self, threads: int) -> ort.InferenceSession:
+        """onnxruntime's session with that many threads. An accelerator has just one."""
+        threads = threads if self.provider == CPU else 1
+        if runtime := self._runtimes.get(threads):
+            return runtime
         with self._lock:
-            self._single = self._single or self._open(1)
-            return self._single
+            runtimes = self._runtimes
+            runtimes[threads] = runtimes.get(threads) or self._open(threads)
+            return runtimes[threads]
+
+    def release(self) -> None:
+        """Free the weights. They are loaded again if a run needs them."""
+        self._runtimes = {}
+
+    def _any(self) -> ort.InferenceSession:
+        return self.runtime(min(self._runtimes, default=budget().cores))
 
     def _open(self, threads: int) -> ort.InferenceSession:
         options = ort.SessionOptions()

@@ -1,0 +1,210 @@
+"""Rewrites a CNN classifier so that one pass over a large image classifies every window of it.
+
+The trunk already slides. What ends it (a global pool, or a dense layer on the flattened map)
+becomes a pool or a convolution as large as that map. The rest of the head runs unchanged, on a
+batch that holds one row for each window.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import onnx
+from onnx import helper
+
+from pellucid.errors import UnsupportedError
+from pellucid.vision.layers import Layer
+from pellucid.vision.receptive import RESHAPES, Grid
+from pellucid.vision.surgery import Builder, attributes, cut
+
+_POOLS = {
+    **dict.fromkeys(("GlobalAveragePool", "AveragePool", "ReduceMean"), "AveragePool"),
+    **dict.fromkeys(("GlobalMaxPool", "MaxPool", "ReduceMax"), "MaxPool"),
+}
+_PASS_THROUGH = (*RESHAPES, "Identity", "Dropout", "QuantizeLinear", "DequantizeLinear")
+
+
+@dataclass(frozen=True)
+class FullyConvolutional:
+    """`model` takes an image of `window` plus any whole number of `stride`s, and gives the
+    classifier's output as [rows, columns, classes]."""
+
+    model: onnx.ModelProto
+    window: tuple[int, int]
+    stride: tuple[int, int]
+    exact: bool  # Equal to classifying each window. Padded layers see real pixels instead of zeros.
+
+
+def fully_convolutional(
+    model: onnx.ModelProto,
+    layers: Sequence[Layer],
+    image: str,
+    layout: str,
+    shape: Sequence[int],
+    output: str,
+) -> FullyConvolutional:
+    """Rewrite a classifier whose `layers` were described on one image of this `shape`."""
+    model = cut(model, [output])
+    rewriter = _Rewriter(model, {layer.name: layer for layer in layers})
+    last = rewriter.rewrite(output)
+    assert last.grid is not None
+    scanning = rewriter.finish(model, ["window_scores"])
+
+    height = layout.index("H")
+    window = shape[height], shape[height + 1]
+    declared = next(each for each in scanning.graph.input if each.name == image)
+    sizes: list[int | str] = [*shape[:height], "height", "width", *shape[height + 2 :]]
+    declared.CopyFrom(
+        helper.make_tensor_value_info(image, declared.type.tensor_type.elem_type, sizes)
+    )
+    inside = all(
+        span.start >= 0
+        and span.start + (last.shape[span.axis] - 1) * span.stride + span.size <= side
+        for span, side in zip(last.grid, window, strict=True)
+    )
+    down, across = (span.stride for span in last.grid)
+    if down % 1 or across % 1 or min(down, across) < 1:
+        raise refusal("its last feature map is not a whole number of pixels apart")
+    exact = inside and not last.global_context
+    return FullyConvolutional(scanning, window, (int(down), int(across)), exact)
+
+
+class _Rewriter(Builder):
+    def __init__(self, model: onnx.ModelProto, layers: dict[str, Layer]) -> None:
+        super().__init__("scan")
+        self._original = list(model.graph.node)
+        self._layers = layers
+        self._scores = ""  # [1, features, rows, columns], where the trunk ends.
+
+    def rewrite(self, output: str) -> Layer:
+        """Emit the new graph, and return the last feature map of the trunk."""
+        last, trunk = self._find_trunk(output)
+        flattened = {last.name}
+        for node in self._original:
+            layer, source = self._layers.get(node.output[0]), node.input[0] if node.input else ""
+            if layer is None:
+                self.nodes.append(node)
+            elif layer.name in trunk:
+                self._slide(node, layer)
+            elif source in flattened and node.op_type in _PASS_THROUGH:
+                flattened.add(layer.name)
+            elif source == last.name and node.op_type in _POOLS and not self._scores:
+                pooled = self._pool(node, last, padded=False)
+                self._one_row_a_window(pooled, layer, layer.name)
+            elif source in flattened and node.op_type in ("Gemm", "MatMul") and not self._scores:
+                self._dense(node, last, layer)
+            elif source in flattened and not self._scores and _map_size(last) == [1, 1]:
+                self._one_row_a_window(
+                    self._channels_first(last), self._layers[source], source + "::rows"
+                )
+                self._in_head(_reading(node, source + "::rows"), layer)
+            elif flattened.intersection(node.input):
+                raise refusal(f"a {node.op_type} node reads its last feature map")
+            else:
+                self._in_head(node, layer)
+        if not self._scores:  # The trunk itself ends in one score a class.
+            self._scores = self._channels_first(last)
+            output = self.add("Transpose", self._scores, perm=[0, 2, 3, 1])
+        grid = self.add("Gather", self.add("Shape", self._scores), self.integers([2, 3]))
+        shape = self.add("Concat", grid, self.integers([-1]), axis=0)
+        self.add("Reshape", output, shape, to="window_scores")
+        return last
+
+    def _find_trunk(self, output: str) -> tuple[Layer, set[str]]:
+        made = [self._layers.get(name) for node in self._original for name in node.output]
+        maps = [layer for layer in made if layer and layer.grid]
+        if not maps or len(maps[-1].shape) != 4:
+            raise refusal("it has no feature maps")
+        trunk = {maps[-1].name}
+        for node in reversed(self._original):
+            if trunk.intersection(node.output):
+                trunk.update(node.input, node.output)
+        return maps[-1], trunk
+
+    def _slide(self, node: onnx.NodeProto, layer: Layer) -> None:
+        """A node of the trunk, freed of the sizes it was exported with."""
+        source = self._layers.get(node.input[0])
+        if node.op_type == "Reshape" and source and source.grid and layer.grid:
+            picks = list(range(len(source.shape), len(source.shape) + len(layer.shape)))
+            for before, after in zip(source.grid, layer.grid, strict=True):
+                picks[after.axis] = before.axis
+            known = self.add(
+                "Concat", self.add("Shape", source.name), self.integers(layer.shape), axis=0
+            )
+            self.add(
+                "Reshape",
+                source.name,
+                self.add("Gather", known, self.integers(picks)),
+                to=layer.name,
+            )
+        elif node.op_type in _POOLS and source and source.grid and not layer.grid:
+            # Squeeze and excitation: each position is gated by the window around it.
+            if len(layer.shape) != 4 or source.grid[0].axis != 2:
+                raise refusal("a pool in the middle of it drops the map's axes")
+            self.add("Identity", self._pool(node, source, padded=True), to=layer.name)
+        elif node.op_type in (*RESHAPES, "MatMul", "Gemm") and not layer.grid:
+            raise refusal(f"its {node.op_type} node mixes positions in the middle of the network")
+        else:
+            self.nodes.append(node)
+
+    def _in_head(self, node: onnx.NodeProto, layer: Layer) -> None:
+        if node.op_type in RESHAPES:
+            self.add("Reshape", node.input[0], self._rows_of(layer), to=layer.name)
+        else:
+            self.nodes.append(node)
+
+    def _pool(self, node: onnx.NodeProto, source: Layer, padded: bool) -> str:
+        """A pool the size of the map, down and then across, which costs the sum of the sides."""
+        pooled = self._channels_first(source)
+        height, width = _map_size(source)
+        for kernel in ([height, 1], [1, width]):
+            pads = [(side - 1) // 2 for side in kernel] + [side // 2 for side in kernel]
+            pooled = self.add(
+                _POOLS[node.op_type], pooled, kernel_shape=kernel, pads=pads if padded else [0] * 4
+            )
+        return pooled
+
+    def _dense(self, node: onnx.NodeProto, last: Layer, layer: Layer) -> None:
+        options, weights = attributes(node), node.input[1]
+        if not options.get("transB"):
+            weights = self.add("Transpose", weights, perm=[1, 0])
+        kernels = self.add("Reshape", weights, self.integers([-1, *last.shape[1:]]))
+        kernels = self.add("Transpose", kernels, perm=_nchw_order(last.grid))
+        scores = self.add("Conv", self._channels_first(last), kernels)
+        if bias := "".join(node.input[2:]):
+            self.add("Add", self._one_row_a_window(scores, layer), bias, to=layer.name)
+        else:
+            self._one_row_a_window(scores, layer, layer.name)
+
+    def _one_row_a_window(self, scores: str, like: Layer, to: str = "") -> str:
+        self._scores = scores
+        by_window = self.add("Transpose", scores, perm=[0, 2, 3, 1])
+        return self.add("Reshape", by_window, self._rows_of(like), to=to)
+
+    def _channels_first(self, layer: Layer) -> str:
+        return self.add("Transpose", layer.name, perm=_nchw_order(layer.grid))
+
+    def _rows_of(self, layer: Layer) -> str:
+        return self.integers([-1, *layer.shape[layer.shape[0] == 1 :]])
+
+
+def _reading(node: onnx.NodeProto, source: str) -> onnx.NodeProto:
+    changed = onnx.NodeProto()
+    changed.CopyFrom(node)
+    changed.input[0] = source
+    return changed
+
+
+def _map_size(layer: Layer) -> list[int]:
+    return [layer.shape[span.axis] for span in layer.grid or ()]
+
+
+def _nchw_order(grid: Grid | None) -> list[int]:
+    spatial = [span.axis for span in grid or ()]
+    return [axis for axis in range(4) if axis not in spatial] + spatial
+
+
+def refusal(cause: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"This model cannot be made fully convolutional: {cause}. Scanning needs a CNN that ends "
+        "in a global pool or a dense layer; a detector finds boxes without it."
+    )
