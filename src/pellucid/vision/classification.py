@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from pellucid.errors import InvalidInputError
 from pellucid.vision.card import Card
 
+DEFAULT_TOP = 5
+
 
 @dataclass(frozen=True, slots=True)
 class Prediction:

@@ -1,7 +1,7 @@
 """Folders of labelled photos, in the layouts that people keep them in. Imports nothing heavy."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +23,9 @@ _FILE_COLUMNS = ("file", "filename", "file name", "image", "photo", "path", "ima
 _CLASS_LISTS = ("classes.txt", "classes.tsv", "classes.csv", "data.yaml", "labels.txt")
 _INDEX_AGREEMENT = 0.9
 
+# A file, or a function that fetches its bytes.
+StoredImage = Path | Callable[[], bytes]
+
 
 class TrueBox(NamedTuple):
     """An object's class, and its centre and size as fractions of the upright photo."""
@@ -37,14 +40,14 @@ class TrueBox(NamedTuple):
 
 @dataclass(frozen=True)
 class Example:
-    """A photo and whatever is known of it. The photo and the mask are paths or files' bytes."""
+    """A photo and whatever is known of it."""
 
     name: str
-    photo: Path | bytes
+    photo: StoredImage
     label: str = ""
     index: int | None = None
     boxes: Sequence[TrueBox] | None = None
-    mask: Path | bytes | None = None
+    mask: StoredImage | None = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,10 @@ class Dataset:
     examples: Sequence[Example]
     box_classes: Sequence[str] = ()
     mask_classes: Sequence[str] = ()
+
+
+def fetch(image: StoredImage) -> bytes:
+    return read_file(image) if isinstance(image, Path) else image()
 
 
 def read_dataset(folder: Path) -> Dataset:
@@ -226,7 +233,7 @@ def _from_coco_json(folder: Path, photos: list[Path]) -> Dataset | None:
 
 def _class_list(folder: Path, kind: str) -> list[str]:
     paths = (folder / f"{prefix}{name}" for prefix in (f"{kind}_", "") for name in _CLASS_LISTS)
-    return next((read_labels(path) for path in paths if path.is_file()), [])
+    return next((read_labels(path, gaps_ok=True) for path in paths if path.is_file()), [])
 
 
 class _Finder:

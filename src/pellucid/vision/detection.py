@@ -12,6 +12,7 @@ from pellucid.vision.geometry import Placement, Size
 from pellucid.vision.heads.base import Candidates, Cell
 from pellucid.vision.suppression import suppress
 
+DEFAULT_LIMIT = 300
 MAX_DETECTIONS = 10_000
 _MAX_CANDIDATES = 30_000
 _QUANTIZATION_SLACK = 0.02

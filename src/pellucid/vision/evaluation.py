@@ -11,7 +11,7 @@ import numpy as np
 from pellucid.errors import InvalidInputError, PellucidError
 from pellucid.progress import Progress, silent
 from pellucid.threads import budget
-from pellucid.vision.datasets import Dataset, read_dataset
+from pellucid.vision.datasets import Dataset, fetch, read_dataset
 from pellucid.vision.heads import HEADS
 from pellucid.vision.images import Photo
 from pellucid.vision.metrics import (
@@ -43,7 +43,7 @@ class Evaluation:
 
     scores: Scores
     photos: int
-    failures: dict[str, PellucidError]
+    failures: list[tuple[str, PellucidError]]
     shift_changes: float | None
 
 
@@ -54,30 +54,29 @@ def evaluate(
     progress: Progress = silent,
 ) -> Evaluation:
     """Score the model, and again on each photo moved by `shift` input pixels unless that is 0."""
-    if not 0 <= shift <= MAX_SHIFT:
-        raise InvalidInputError(f"shift must be from 0 to {MAX_SHIFT} pixels, not {shift}.")
+    check_shift(shift)
     dataset = _dataset(photos)
     model.require_task(model.card.task if model.card.task in _SCORERS else "classify")
     scorer = _SCORERS[model.card.task](model, dataset)
 
     def measure(number: int) -> tuple[Any, float] | PellucidError:
-        photo = dataset.examples[number].photo
         try:
+            photo = fetch(dataset.examples[number].photo)
             answer = scorer.answer(photo)
             change = _change(model, scorer, photo, answer, shift) if shift else 0
-            return scorer.judge(number, answer), change
+            return scorer.judge(number, photo, answer), change
         except PellucidError as error:
             return error
 
-    measured, failures = [], {}
+    measured, failures = [], []
     for number, result in enumerate(budget().map(measure, range(len(dataset.examples)))):
         if isinstance(result, PellucidError):
-            failures[dataset.examples[number].name] = result
+            failures.append((dataset.examples[number].name, result))
         else:
             measured.append(result)
         progress((number + 1) / len(dataset.examples), dataset.examples[number].name)
     if not measured:
-        raise next(iter(failures.values()))
+        raise failures[0][1]
     judgements, changes = zip(*measured, strict=True)
     shift_changes = float(np.mean(changes)) if shift else None
     return Evaluation(scorer.total(judgements), len(measured), failures, shift_changes)
@@ -106,6 +105,11 @@ def rank_presets(
     return {preset: ranked[preset] for preset in order}
 
 
+def check_shift(shift: int) -> None:
+    if not 0 <= shift <= MAX_SHIFT:
+        raise InvalidInputError(f"shift must be from 0 to {MAX_SHIFT} pixels, not {shift}.")
+
+
 def _dataset(photos: Dataset | str | os.PathLike[str]) -> Dataset:
     dataset = photos if isinstance(photos, Dataset) else read_dataset(Path(photos))
     if not dataset.examples:
@@ -117,7 +121,7 @@ def _headline(evaluation: Evaluation) -> float:
     return next(iter(evaluation.scores.metrics.values()))
 
 
-def _change(model: Model, scorer: Scorer, source: Path | bytes, answer: Any, shift: int) -> float:
+def _change(model: Model, scorer: Scorer, source: bytes, answer: Any, shift: int) -> float:
     photo = Photo(source)
     placement = model.place(*photo.size)
     # Decoded as the model's first look was, so that the shift is the only difference.

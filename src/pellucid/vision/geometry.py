@@ -9,6 +9,7 @@ from PIL import Image
 
 from pellucid.vision.card import Card
 from pellucid.vision.images import Pixels
+from pellucid.vision.resampling import resize, resize_weights
 
 Size = tuple[int, int]
 
@@ -56,7 +57,7 @@ class Placement:
         image = photo if isinstance(photo, Image.Image) else Image.fromarray(photo)
         x1, y1, x2, y2 = self.content
         box = self._seen_in((image.height, image.width))
-        resized = np.asarray(image.resize((x2 - x1, y2 - y1), self._pillow_filter, box))
+        resized = resize(image, (y2 - y1, x2 - x1), box, self.filter)
         if resized.shape[:2] == self.input_size:
             return resized
         padded = np.full((*self.input_size, 3), self.pad_value, np.uint8)
@@ -112,10 +113,6 @@ class Placement:
         left, right = (x1 - x) * size[1] / width, (x2 - x) * size[1] / width
         return left, (y1 - y) * size[0] / height, right, (y2 - y) * size[0] / height
 
-    @property
-    def _pillow_filter(self) -> Image.Resampling:
-        return Image.Resampling[self.filter.upper()]
-
 
 def place(card: Card, photo_size: Size) -> Placement:
     """Lay a photo into the input as the card says, rounding as the model's own library does."""
@@ -138,29 +135,6 @@ def place(card: Card, photo_size: Size) -> Placement:
     else:
         y, x = (round((inner - outer) / 2) for outer, inner in zip(resized, card.size, strict=True))
     return Placement(photo_size, card.size, resized, (x, y), card.filter, card.pad_value)
-
-
-def resize_weights(
-    length: int, start: float, stop: float, count: int, filter_name: str
-) -> NDArray[np.float32]:
-    """The matrix, count x length, by which Pillow resamples the span `start` to `stop`."""
-    step = (stop - start) / count
-    centers = start + (np.arange(count) + 0.5) * step
-    if filter_name == "nearest":
-        return (centers.astype(int)[:, None] == np.arange(length)).astype(np.float32)
-    # Shrinking widens the filter, so that every pixel counts.
-    signed = ((np.arange(length) + 0.5 - centers[:, None]) / max(step, 1)).astype(np.float32)
-    x = np.abs(signed)
-    if filter_name == "box":
-        weights = ((signed > -0.5) & (signed <= 0.5)).astype(np.float32)
-    elif filter_name == "bilinear":
-        weights = np.maximum(1 - x, 0)
-    elif filter_name == "bicubic":
-        near, far = (1.5 * x - 2.5) * x * x + 1, ((2.5 - 0.5 * x) * x - 4) * x + 2
-        weights = np.where(x < 1, near, far * (x < 2))
-    else:
-        weights = np.sinc(x) * np.sinc(x / 3) * (x < 3)
-    return weights / weights.sum(axis=1, keepdims=True)
 
 
 def _covering(photo_size: Size, least: Size) -> Size:

@@ -126,7 +126,7 @@ def _assemble(repo: _Repo, file: str | None, folder: Path) -> None:
 
 
 def _export(repo: _Repo, files: list[str], destination: Path) -> None:
-    from pellucid.vision.export import export_model
+    from pellucid.vision.export import export_folder
 
     require_extra("torch", "export")  # Before the weights are downloaded.
     wanted = [name for name in files if name.endswith((".json", ".safetensors"))]
@@ -139,7 +139,7 @@ def _export(repo: _Repo, files: list[str], destination: Path) -> None:
         for name in wanted:
             if "/" not in name:
                 Path(snapshot, name).symlink_to(repo.download(name))
-        export_model(Path(snapshot), destination)
+        export_folder(Path(snapshot), destination)
 
 
 def _convert_resnet(weights: Path, destination: Path) -> None:

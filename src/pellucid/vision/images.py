@@ -69,7 +69,7 @@ class Photo:
             return values.clip(max=1)
         if values.ndim == 3 and values.shape[2] > 2 and np.ptp(values[..., :3], axis=2).any():
             raise InvalidInputError(
-                f"{self._name} is in colour. Save masks with a palette, or as class numbers in grey."
+                f"{self._name} is in colour. Save masks as class numbers, grey or with a palette."
             )
         return values if values.ndim == 2 else values[..., 0]
 

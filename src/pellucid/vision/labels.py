@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,29 +15,34 @@ from pellucid.vision.paths import read_file
 MAX_TEXT_BYTES = 16 * 1024**2
 MAX_YAML_BYTES = 1024**2
 MAX_YAML_DEPTH = 20
+MAX_SKIPPED_INDICES = 65_536
 NAME_COLUMNS = ("name", "label", "class name", "display name", "class", "category")
 INDEX_COLUMNS = ("index", "class index", "class id", "id")
 _LIST_KEYS = ("labels", "names", "id2label", "label_names", "classes")
 _NUMBERED = re.compile(r"(\d{1,9})(?:\s*[:,;.]\s*|\s+)(\S.*)")
 
 
-def read_labels(path: Path) -> list[str]:
-    return parse_labels(str(path), read_file(path, MAX_TEXT_BYTES))
+def read_labels(path: Path, gaps_ok: bool = False) -> list[str]:
+    return parse_labels(str(path), read_file(path, MAX_TEXT_BYTES), gaps_ok)
 
 
-def parse_labels(name: str, data: bytes) -> list[str]:
+def parse_labels(name: str, data: bytes, gaps_ok: bool = False) -> list[str]:
     """Names from lines of text, a CSV or TSV table, JSON or YAML, as the file's suffix says."""
     suffix = Path(name).suffix.lower()
     if suffix in (".json", ".yaml", ".yml"):
-        return label_list(parse_document(name, data), name)
+        return label_list(parse_document(name, data), name, gaps_ok)
     text = _text(name, data, MAX_TEXT_BYTES)
     if suffix in (".csv", ".tsv"):
-        return _from_table(table_rows(text, name), name)
-    return _from_lines([line.strip() for line in text.splitlines() if line.strip()], name)
+        return label_list(_from_table(table_rows(text, name), name), name, gaps_ok)
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    return label_list(_from_lines(lines, name), name, gaps_ok)
 
 
-def label_list(value: Any, source: str) -> list[str]:
-    """Names from a list, a mapping between indices and names, or a document that holds one."""
+def label_list(value: Any, source: str, gaps_ok: bool = False) -> list[str]:
+    """Names from a list, a mapping between indices and names, or a document that holds one.
+
+    With `gaps_ok`, an index that is skipped gets an empty name.
+    """
     if isinstance(value, Mapping) and (key := next(filter(value.get, _LIST_KEYS), None)):
         value = value[key] if isinstance(value[key], list | Mapping) else value
     if isinstance(value, Mapping):
@@ -48,8 +53,12 @@ def label_list(value: Any, source: str) -> list[str]:
     if isinstance(value, list | tuple) and value:
         # Keras lists ImageNet's classes as [WordNet id, name].
         names = [name[-1] if isinstance(name, list) and name else name for name in value]
-        if all(isinstance(name, str | int) for name in names):
-            return [str(name).strip() for name in names]
+        if None in names and not gaps_ok:
+            raise InvalidInputError(
+                f"{source} has no label for class {names.index(None)}. Number the classes from 0."
+            )
+        if all(isinstance(name, str | int | None) for name in names):
+            return ["" if name is None else str(name).strip() for name in names]
     raise InvalidInputError(
         f"{source} holds no list of labels. Give a name for each class, in the order of the "
         "model's outputs."
@@ -112,7 +121,7 @@ def _text(name: str, data: bytes, limit: int) -> str:
     return decode_text(data, name)
 
 
-def _from_table(rows: list[list[str]], source: str) -> list[str]:
+def _from_table(rows: list[list[str]], source: str) -> Sequence[str | None]:
     for start, header in enumerate(rows[:10]):
         name, index = find_column(header, NAME_COLUMNS), find_column(header, INDEX_COLUMNS)
         if name is None or any(map(_is_index, header)):
@@ -121,33 +130,32 @@ def _from_table(rows: list[list[str]], source: str) -> list[str]:
         if short := next((row for row in body if not any(row[name : name + 1])), None):
             raise InvalidInputError(f"The row {short} of {source} has no name. Fill or remove it.")
         if index is not None and all(_is_index("".join(row[index : index + 1])) for row in body):
-            return label_list(_in_order([(int(r[index]), r[name]) for r in body], source), source)
-        return label_list([row[name] for row in body], source)
+            return _in_order([(int(row[index]), row[name]) for row in body], source)
+        return [row[name] for row in body]
     cells = [list(filter(None, row)) for row in rows]
     if all(len(row) == 2 and _is_index(row[0]) for row in cells):
-        return label_list(_in_order([(int(index), name) for index, name in cells], source), source)
+        return _in_order([(int(index), name) for index, name in cells], source)
     if len(cells) > 1 and any(len(row) > 1 for row in cells):
         raise InvalidInputError(
             f"It is not clear which column of {source} holds the labels. Head it 'name'."
         )
-    return label_list([cell for row in cells for cell in row], source)
+    return [cell for row in cells for cell in row]
 
 
-def _from_lines(lines: list[str], source: str) -> list[str]:
+def _from_lines(lines: list[str], source: str) -> Sequence[str | None]:
     numbered = [(int(found[1]), found[2]) for found in map(_NUMBERED.fullmatch, lines) if found]
     # Only a count from 0 is numbering: "10 km/h" and "20 km/h" are names.
-    if sorted(index for index, _ in numbered) == list(range(len(lines))):
-        lines = _in_order(numbered, source)
-    return label_list(lines, source)
+    is_numbered = sorted(index for index, _ in numbered) == list(range(len(lines)))
+    return _in_order(numbered, source) if is_numbered else lines
 
 
 def _in_order(numbered: list[tuple[int, Any]], source: str) -> list[Any]:
+    """The names by their indices, with None for an index that is skipped."""
     by_index = dict(numbered)
-    if (gap := next((i for i in range(len(numbered)) if i not in by_index), None)) is not None:
-        raise InvalidInputError(
-            f"{source} has no label for class {gap}. Number the classes from 0, each once."
-        )
-    return [by_index[index] for index in range(len(numbered))]
+    last = max(by_index, default=-1)
+    if len(by_index) < len(numbered) or last > len(numbered) + MAX_SKIPPED_INDICES:
+        raise InvalidInputError(f"{source} repeats or skips class numbers. Count up from 0.")
+    return [by_index.get(index) for index in range(last + 1)]
 
 
 def _is_index(value: object) -> bool:

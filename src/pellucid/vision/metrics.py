@@ -11,7 +11,7 @@ import numpy as np
 
 from pellucid.errors import InvalidInputError
 from pellucid.vision.card import Card
-from pellucid.vision.datasets import Dataset, Example, true_classes
+from pellucid.vision.datasets import Dataset, Example, fetch, true_classes
 from pellucid.vision.images import ImageSource, Photo
 from pellucid.vision.model import Model
 
@@ -42,7 +42,7 @@ class Scores:
 class Scorer(Protocol):
     def answer(self, photo: ImageSource) -> Any: ...
 
-    def judge(self, number: int, answer: Any) -> Any:
+    def judge(self, number: int, photo: bytes, answer: Any) -> Any:
         """What `total` needs to keep of the answer for the example with this number."""
 
     def change(self, answer: Any, shifted: Any, shift: int) -> float:
@@ -68,7 +68,7 @@ class ClassificationScorer:
     def answer(self, photo: ImageSource) -> list[int]:
         return [prediction.index for prediction in self._model.classify(photo, top=5)]
 
-    def judge(self, number: int, answer: list[int]) -> tuple[int, bool, bool]:
+    def judge(self, number: int, photo: bytes, answer: list[int]) -> tuple[int, bool, bool]:
         truth = self._truth[number]
         return truth, answer[0] == truth, truth in answer
 
@@ -86,7 +86,7 @@ class ClassificationScorer:
 
 
 class DetectionScorer:
-    """COCO's mAP by pycocotools, with its precision and recall at IoU 0.5 at the card's threshold."""
+    """COCO's mAP by pycocotools; precision and recall are at IoU 0.5 and the card's threshold."""
 
     def __init__(self, model: Model, dataset: Dataset) -> None:
         self._model, self._examples = model, dataset.examples
@@ -102,9 +102,9 @@ class DetectionScorer:
     def answer(self, photo: ImageSource) -> list[Any]:
         return self._model.detect(photo, _LOWEST_SCORE, limit=_COCO_MAX_DETECTIONS)
 
-    def judge(self, number: int, answer: list[Any]) -> tuple[list[Any], list[Any]]:
+    def judge(self, number: int, photo: bytes, answer: list[Any]) -> tuple[list[Any], list[Any]]:
         example = self._examples[number]
-        height, width = Photo(example.photo).size
+        height, width = Photo(photo).size
         truth = []
         for category, x, y, w, h, is_crowd in example.boxes or ():
             if (index := self._classes.index(category)) is not None:
@@ -167,7 +167,7 @@ class SegmentationScorer:
     def answer(self, photo: ImageSource) -> Any:
         return self._model.segment(photo).mask
 
-    def judge(self, number: int, answer: Any) -> Counter[tuple[int, int]]:
+    def judge(self, number: int, photo: bytes, answer: Any) -> Counter[tuple[int, int]]:
         truth = self._true_mask(self._examples[number], answer.shape)
         width = int(answer.max()) + 1
         pairs, counts = np.unique(truth.astype(np.uint32) * width + answer, return_counts=True)
@@ -207,7 +207,7 @@ class SegmentationScorer:
     def _true_mask(self, example: Example, size: tuple[int, int]) -> Any:
         if example.mask is None:
             raise InvalidInputError("It has no mask. Add a PNG of the same name to masks/.")
-        mask = Photo(example.mask).indices()
+        mask = Photo(fetch(example.mask)).indices()
         if mask.shape != size:
             raise InvalidInputError(
                 "Its mask is of another size than the upright photo. Redraw it."
@@ -225,7 +225,7 @@ class _Matching:
         self._by_name: dict[int, int] | None = None
         if names and card.labels:
             self._by_name = {}
-            for category, name in enumerate(names):
+            for category, name in filter(lambda item: item[1], enumerate(names)):
                 with contextlib.suppress(InvalidInputError):
                     self._by_name[category] = card.class_index(name)
         elif names and self._count not in (0, len(names)):
@@ -247,7 +247,7 @@ class _Matching:
 
     def unmatched(self, used: set[int]) -> list[str]:
         missing = sorted(category for category in used if self.index(category) is None)
-        return [self.names[c] if c < len(self.names) else str(c) for c in missing]
+        return ["".join(self.names[c : c + 1]) or str(c) for c in missing]
 
 
 def _annotation(image: int, index: int, box: list[float]) -> dict[str, Any]:

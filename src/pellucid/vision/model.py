@@ -14,8 +14,13 @@ from pellucid.progress import Progress, silent
 from pellucid.threads import budget
 from pellucid.vision import segmentation
 from pellucid.vision.card import Task
-from pellucid.vision.classification import Prediction, class_probabilities, top_predictions
-from pellucid.vision.detection import Detection, select_detections
+from pellucid.vision.classification import (
+    DEFAULT_TOP,
+    Prediction,
+    class_probabilities,
+    top_predictions,
+)
+from pellucid.vision.detection import DEFAULT_LIMIT, Detection, select_detections
 from pellucid.vision.files import find_graph
 from pellucid.vision.geometry import Placement, place
 from pellucid.vision.heads import head_of
@@ -72,7 +77,7 @@ class Model:
         statement = Statement(source, checked_fields(overrides, "the card"))
         return Model(self.network, (*self._statements, statement))
 
-    def classify(self, image: ImageSource, top: int = 5) -> list[Prediction]:
+    def classify(self, image: ImageSource, top: int = DEFAULT_TOP) -> list[Prediction]:
         """The `top` likeliest classes, best first."""
         return top_predictions(self.card, self.class_probabilities(image), top)
 
@@ -86,7 +91,7 @@ class Model:
         image: ImageSource,
         threshold: float | None = None,
         iou: float | None = None,
-        limit: int = 300,
+        limit: int = DEFAULT_LIMIT,
     ) -> list[Detection]:
         """The objects found, best first. `threshold` and `iou` default to the card's."""
         self.require_task("detect")
@@ -98,7 +103,7 @@ class Model:
         self,
         image: ImageSource,
         tile: int | None = None,
-        overlap: float = 0.25,
+        overlap: float = segmentation.DEFAULT_OVERLAP,
         progress: Progress = silent,
     ) -> segmentation.Segmentation:
         """A class for each pixel. With `tile`, in overlapping tiles of that many photo pixels."""
@@ -169,7 +174,7 @@ class Model:
         placement: Placement,
         threshold: float | None = None,
         iou: float | None = None,
-        limit: int = 300,
+        limit: int = DEFAULT_LIMIT,
     ) -> list[Detection]:
         """What `detect` makes of the outputs for one image."""
         candidates = head_of(self.card, self.network).read(self.card, outputs, placement.input_size)

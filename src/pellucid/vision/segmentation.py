@@ -18,6 +18,7 @@ from pellucid.vision.masks import Mask, Segmentation
 if TYPE_CHECKING:
     from pellucid.vision.model import Model
 
+DEFAULT_OVERLAP = 0.25
 MAX_TILES = 20_000
 MIN_TILE = 16
 MAX_CLASSES = 65_536
