@@ -14,6 +14,11 @@ FORMAT_VERSION = 1
 KINDS = {
     "network": "pellucid.pgm.network:Network",
     "gaussian": "pellucid.pgm.gaussian:GaussianNetwork",
+    "classifier": "pellucid.pgm.mixtures:NaiveBayes",
+    "mixture": "pellucid.pgm.mixtures:Mixture",
+    "chain": "pellucid.pgm.sequences.chains:MarkovChain",
+    "hmm": "pellucid.pgm.sequences.hmm:HiddenMarkovModel",
+    "state-space": "pellucid.pgm.sequences.state_space:StateSpaceModel",
 }
 
 

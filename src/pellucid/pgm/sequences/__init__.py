@@ -1,0 +1,1 @@
+"""Models of sequences: Markov chains, hidden Markov models and state-space models."""

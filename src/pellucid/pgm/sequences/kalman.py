@@ -1,0 +1,225 @@
+"""The compiled Kalman filter and Rauch-Tung-Striebel smoother.
+
+Covariances do not depend on the observed values, only on which are missing. Once they stop
+changing, both passes reuse them and update only the means.
+"""
+
+import numpy as np
+
+from pellucid.pgm.compiled import kernel, subroutine
+from pellucid.pgm.parameters import Floats, Integers
+
+_SETTLED = 1e-14  # Relative change in a covariance that is put down to rounding.
+
+
+@subroutine
+def _multiply(left: Floats, right: Floats, out: Floats) -> None:
+    """Zeros on the left are skipped: trends and seasons make sparse matrices."""
+    for i in range(len(left)):
+        for j in range(out.shape[1]):
+            out[i, j] = 0.0
+        for k in range(left.shape[1]):
+            factor = left[i, k]
+            if factor != 0:
+                for j in range(out.shape[1]):
+                    out[i, j] += factor * right[k, j]
+
+
+@subroutine
+def _transpose(matrix: Floats, out: Floats) -> None:
+    for i in range(len(out)):
+        for j in range(out.shape[1]):
+            out[i, j] = matrix[j, i]
+
+
+@subroutine
+def _spread(linear: Floats, covariance: Floats, noise: Floats, work: Floats, out: Floats) -> None:
+    """out = linear covariance linear' + noise, leaving linear covariance in `work[0]`."""
+    _multiply(linear, covariance, work[0])
+    _transpose(work[0], work[1])
+    _multiply(linear, work[1], out)
+    for i in range(len(out)):
+        for j in range(i + 1):
+            out[i, j] = out[j, i] = out[i, j] + noise[i, j]
+
+
+@subroutine
+def _cholesky(matrix: Floats) -> bool:
+    """In place, in the lower triangle. A direction with no variance gets a column of zeros."""
+    regular = True
+    for i in range(len(matrix)):
+        for j in range(i + 1):
+            rest = matrix[i, j]
+            for k in range(j):
+                rest -= matrix[i, k] * matrix[j, k]
+            if j < i:
+                matrix[i, j] = rest / matrix[j, j] if matrix[j, j] > 0 else 0.0
+            elif rest > 1e-15 * matrix[i, i]:
+                matrix[i, i] = np.sqrt(rest)
+            else:
+                matrix[i, i], regular = 0.0, False
+    return regular
+
+
+@subroutine
+def _substitute(root: Floats, rows: Floats, transposed: bool) -> None:
+    """Solve root x = rows in place, or root' x = rows."""
+    size = len(root)
+    for step in range(size):
+        i = size - 1 - step if transposed else step
+        for k in range(i + 1 if transposed else 0, size if transposed else i):
+            factor = root[k, i] if transposed else root[i, k]
+            for j in range(rows.shape[1]):
+                rows[i, j] -= factor * rows[k, j]
+        inverse = 1 / root[i, i] if root[i, i] > 0 else 0.0
+        for j in range(rows.shape[1]):
+            rows[i, j] *= inverse
+
+
+@subroutine
+def _same(left: Floats, right: Floats) -> bool:
+    for i in range(len(left)):
+        for j in range(i + 1):
+            if (left[i, j] - right[i, j]) ** 2 > _SETTLED**2 * abs(left[i, i] * left[j, j]):
+                return False
+    return True
+
+
+@subroutine
+def _copy(source: Floats, target: Floats) -> None:
+    for i in range(len(source)):
+        for j in range(source.shape[1]):
+            target[i, j] = source[i, j]
+
+
+@kernel
+def kalman_filter(
+    transition: Floats,
+    transition_noise: Floats,
+    observation: Floats,
+    observation_noise: Floats,
+    start_mean: Floats,
+    start_covariance: Floats,
+    values: Floats,
+    bounds: Integers,
+    keep: bool,
+) -> tuple[Floats, Floats, Floats]:
+    """Each step's log-likelihood and, if `keep`, the state's mean and covariance given the past.
+
+    Without `keep`, one mean and covariance is kept a sequence: its last. A step whose
+    observation has no variance gets NaN.
+    """
+    width, size = observation.shape
+    kept = len(values) if keep else len(bounds) - 1
+    steps, means = np.empty(len(values)), np.empty((kept, size))
+    covariances, work = np.empty((kept, size, size)), np.empty((2, size, size))
+    predicted, latest, filtered = np.empty((3, size, size))
+    gain, gain_t = np.empty((width, size)), np.empty((size, width))
+    root, seen = np.empty((width, width)), np.zeros(width, np.bool_)
+    mean, moved, surprise, height = np.empty(size), np.empty(size), np.empty(width), 0.0
+    for s in range(len(bounds) - 1):
+        settled = False
+        for t in range(bounds[s], bounds[s + 1]):
+            unchanged = t > bounds[s]
+            for i in range(width):
+                unchanged &= seen[i] != np.isnan(values[t, i])
+                seen[i] = not np.isnan(values[t, i])
+            if t == bounds[s]:
+                _copy(start_covariance, latest)
+            elif not (settled and unchanged):
+                _spread(transition, filtered, transition_noise, work, latest)
+            settled = unchanged and (settled or _same(latest, predicted))
+            if not settled:
+                _copy(latest, predicted)
+                _multiply(observation, predicted, gain)
+                _transpose(gain, gain_t)
+                _multiply(observation, gain_t, root)
+                # A missing value becomes an independent one that says nothing of the state.
+                for i in range(width):
+                    for j in range(i + 1):
+                        both = seen[i] and seen[j]
+                        root[i, j] = root[i, j] + observation_noise[i, j] if both else i == j
+                    for j in range(size):
+                        gain[i, j] *= seen[i]
+                height = 0.0 if _cholesky(root) else np.nan
+                for i in range(width):
+                    height -= np.log(root[i, i] * np.sqrt(2 * np.pi)) if seen[i] else 0.0
+                _substitute(root, gain, False)
+                _transpose(gain, gain_t)
+                _multiply(gain_t, gain, filtered)
+                for i in range(size):
+                    for j in range(size):
+                        filtered[i, j] = predicted[i, j] - filtered[i, j]
+            for i in range(size):
+                total = 0.0
+                for j in range(size):
+                    total += transition[i, j] * mean[j]
+                moved[i] = start_mean[i] if t == bounds[s] else total
+            steps[t] = height
+            for i in range(width):
+                error = values[t, i]
+                for j in range(size):
+                    error -= observation[i, j] * moved[j]
+                for j in range(i):
+                    error -= root[i, j] * surprise[j]
+                surprise[i] = error / root[i, i] if seen[i] else 0.0
+                steps[t] -= 0.5 * surprise[i] ** 2
+            row = t if keep else s
+            for i in range(size):
+                total = moved[i]
+                for j in range(width):
+                    total += gain_t[i, j] * surprise[j]
+                mean[i] = means[row, i] = total
+            if keep or t == bounds[s + 1] - 1:
+                _copy(filtered, covariances[row])
+    return steps, means, covariances
+
+
+@kernel
+def smooth_back(
+    transition: Floats, noise: Floats, bounds: Integers, means: Floats, covariances: Floats
+) -> Floats:
+    """Turn filtered states into smoothed ones. Returns the sum of cov(next state, state)."""
+    size = len(transition)
+    filtered, predicted, root, gain, gain_t = np.zeros((5, size, size))
+    change, lagged, total = np.zeros((3, size, size))
+    work, error = np.empty((2, size, size)), np.empty(size)
+    for s in range(len(bounds) - 1):
+        settled = False
+        for t in range(bounds[s + 1] - 2, bounds[s] - 1, -1):
+            following = covariances[t + 1]
+            if t == bounds[s + 1] - 2 or not _same(covariances[t], filtered):
+                _copy(covariances[t], filtered)
+                _spread(transition, filtered, noise, work, predicted)
+                _copy(work[0], gain_t)
+                _copy(predicted, root)
+                _cholesky(root)
+                _substitute(root, gain_t, False)
+                _substitute(root, gain_t, True)
+                _transpose(gain_t, gain)
+                settled = False
+            if settled:
+                _copy(following, covariances[t])
+            else:
+                for i in range(size):
+                    for j in range(size):
+                        change[i, j] = following[i, j] - predicted[i, j]
+                _spread(gain, change, filtered, work, covariances[t])
+                # work[1] is now change gain', and predicted gain' is transition filtered.
+                _multiply(transition, filtered, lagged)
+                for i in range(size):
+                    for j in range(size):
+                        lagged[i, j] += work[1, i, j]
+                settled = _same(covariances[t], following)
+            for i in range(size):
+                rest = means[t + 1, i]
+                for j in range(size):
+                    rest -= transition[i, j] * means[t, j]
+                    total[i, j] += lagged[i, j]
+                error[i] = rest
+            for i in range(size):
+                shift = 0.0
+                for j in range(size):
+                    shift += gain[i, j] * error[j]
+                means[t, i] += shift
+    return total
