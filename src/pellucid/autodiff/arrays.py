@@ -68,6 +68,14 @@ def swap(x: Tensor, first: int = -1, second: int = -2) -> Tensor:
     return x.transpose(*perm)
 
 
+def to_depth(x: Tensor, block: int, mode: str) -> Tensor:
+    """The inverse of DepthToSpace."""
+    batch, channels, height, width = x.shape
+    blocks = x.reshape(batch, channels, height // block, block, width // block, block)
+    perm = (0, 1, 3, 5, 2, 4) if mode == "CRD" else (0, 3, 5, 1, 2, 4)
+    return blocks.transpose(*perm).reshape(batch, -1, height // block, width // block)
+
+
 def ramp(x: Tensor, slope: float, offset: float) -> Tensor:
     """`slope * x + offset`, clipped to [0, 1].
 

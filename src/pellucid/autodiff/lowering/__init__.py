@@ -4,7 +4,15 @@ import contextlib
 from collections.abc import Sequence
 
 from pellucid.autodiff import runtime
-from pellucid.autodiff.lowering import fused, quantized, standard, windows
+from pellucid.autodiff.lowering import (
+    fused,
+    quantized,
+    recurrent,
+    sampling,
+    sequences,
+    standard,
+    windows,
+)
 from pellucid.autodiff.lowering.call import Call, Lowering, widened
 from pellucid.autodiff.lowering.opsets import upgrade
 from pellucid.autodiff.rules import RULES, STEPWISE
@@ -15,11 +23,14 @@ __all__ = ["LOWERINGS", "Call", "lower", "needs_expanding", "upgrade", "widened"
 LOWERINGS: dict[str, Lowering] = {
     **standard.LOWERINGS,
     **windows.LOWERINGS,
+    **sampling.LOWERINGS,
+    **recurrent.LOWERINGS,
+    **sequences.LOWERINGS,
     **quantized.LOWERINGS,
     **fused.LOWERINGS,
 }
 
-_KEPT = {*RULES, *STEPWISE, *LOWERINGS, "Range", "GreaterOrEqual", "LessOrEqual"}
+_KEPT = {*RULES, *STEPWISE, *LOWERINGS, "GreaterOrEqual", "LessOrEqual"}
 
 
 def needs_expanding(call: Call) -> bool:

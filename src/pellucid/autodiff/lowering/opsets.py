@@ -15,7 +15,6 @@ from pellucid.autodiff.tensor import constant, op
 
 _RENAMED = {"Scatter": "ScatterElements", "DynamicSlice": "Slice"}
 _INPUT_NAMES = {("Pad", "value"): "constant_value", ("TopK", "k"): "K"}
-_GRID_SAMPLE_MODES = {"bilinear": "linear", "bicubic": "cubic"}
 
 
 def upgrade(call: Call, opset: int) -> Call:
@@ -25,10 +24,10 @@ def upgrade(call: Call, opset: int) -> Call:
         return _early_resize(call)
     if operator in ("Softmax", "LogSoftmax", "Hardmax") and opset < 13:
         return _early_softmax(call)
-    if operator == "GridSample" and call.get("mode") in _GRID_SAMPLE_MODES:
-        call.attributes["mode"] = _GRID_SAMPLE_MODES[call.get("mode")]
     if operator == "RoiAlign" and opset < 16:
         call.attributes["coordinate_transformation_mode"] = "output_half_pixel"
+    if operator == "DFT" and opset < 20:
+        call.attributes.setdefault("axis", 1)
     _move_attributes_to_inputs(call)
     return call
 
@@ -46,7 +45,7 @@ def _move_attributes_to_inputs(call: Call) -> None:
             if isinstance(value, float):
                 call.inputs[position] = constant(value, call[0].dtype)
             else:
-                call.inputs[position] = constant(np.atleast_1d(value), np.int64)
+                call.inputs[position] = constant([value] if name == "k" else value, np.int64)
 
 
 def _early_resize(call: Call) -> Call:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from onnx import helper
 
-from pellucid.autodiff.arrays import cast, known, per_channel
+from pellucid.autodiff.arrays import cast, known, per_channel, swap, to_depth
 from pellucid.autodiff.lowering.call import Call, Lowering, widened
 from pellucid.autodiff.runtime import UNKNOWN
 from pellucid.autodiff.tensor import Tensor, constant, op
@@ -122,6 +122,26 @@ def _local_response_norm(call: Call) -> Tensor:
     return x * op("Pow", energy, constant(-call.get("beta", 0.75)))
 
 
+def _space_to_depth(call: Call) -> Tensor:
+    return to_depth(call[0], call.get("blocksize"), call.get("mode", "DCR"))
+
+
+def _fourier(call: Call) -> Tensor:
+    """As a matrix product: the feature maps that are transformed are a few dozen wide."""
+    x, length, given = call[0], call.optional(1), call.optional(2)
+    axis = known(given, "axis").item() if given else -2
+    count, parts = x.shape[axis], x.shape[-1]
+    size = known(length, "length").item() if length else None
+    inverse, halved = bool(call.get("inverse")), bool(call.get("onesided"))
+    transform = [[np.fft.fft, np.fft.rfft], [np.fft.ifft, np.fft.irfft]][inverse][halved]
+    impulses = [np.eye(count), 1j * np.eye(count)][:parts]
+    spectra = np.stack([transform(impulse, size) for impulse in impulses], 1)
+    matrix = np.stack([spectra.real, spectra.imag][: 1 if inverse and halved else 2], -1)
+    rows = swap(x, axis, -2)
+    y = rows.reshape(-1, count * parts) @ matrix.reshape(count * parts, -1)
+    return swap(y.reshape(*rows.shape[:-2], *matrix.shape[2:]), axis, -2)
+
+
 def _image_scaler(call: Call) -> Tensor:
     return call[0] * call.get("scale", 1.0) + np.reshape(call.get("bias", 0.0), (-1, 1, 1))
 
@@ -130,6 +150,11 @@ LOWERINGS: dict[str, Lowering] = {
     "Constant": _constant,
     "Shape": _shape,
     "Size": _size,
+    "Range": lambda call: op("Range", *(x.reshape() for x in call.operands)),
+    "Log1p": lambda call: op("Log", call[0] + 1),
+    "Expm1": lambda call: op("Exp", call[0]) - 1,
+    "SpaceToDepth": _space_to_depth,
+    "DFT": _fourier,
     "Cast": _cast,
     "CastLike": lambda call: cast(call[0], call[1].dtype),
     "Dropout": _dropout,

@@ -85,6 +85,13 @@ def _drop_windows_in_padding(y: Tensor, window: dict[str, Any]) -> None:
         y.node.specs = [spec._replace(shape=shape) for spec in y.node.specs]
 
 
+def _max_unpool(call: Call) -> Tensor:
+    (y,) = call.unchanged()
+    if (size := call.optional(2)) and size.value is not None:  # Inference does not read it.
+        y.node.specs = [y.spec._replace(shape=tuple(size.value.tolist()))]
+    return y
+
+
 def _lp_pool(call: Call) -> Tensor:
     x, p = call[0], float(call.get("p", 2))
     kernel = call.get("kernel_shape", x.shape[2:])
@@ -104,6 +111,7 @@ LOWERINGS: dict[str, Lowering] = {
     "ConvTranspose": _conv_transpose,
     "MaxPool": pool,
     "AveragePool": pool,
+    "MaxUnpool": _max_unpool,
     "LpPool": _lp_pool,
     "GlobalLpPool": _lp_pool,
 }

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pellucid.autodiff.arrays import cast, known, reshape_like, shape_of, zeros
+from pellucid.autodiff.arrays import cast, known, reshape_like, shape_of, to_depth, zeros
 from pellucid.autodiff.rules.arithmetic import unchanged
 from pellucid.autodiff.rules.pieces import Part
 from pellucid.autodiff.rules.rule import Rule, broadcasting, rule
@@ -103,10 +103,7 @@ def _tile(node: Node, g: Tensor) -> Tensor:
 
 
 def _depth_to_space(node: Node, g: Tensor) -> Tensor:
-    x, block = node.operands[0], node.attributes["blocksize"]
-    blocks = g.reshape(*g.shape[:2], x.shape[2], block, x.shape[3], block)
-    perm = (0, 1, 3, 5, 2, 4) if node.attributes.get("mode") == "CRD" else (0, 3, 5, 1, 2, 4)
-    return blocks.transpose(*perm).reshape(*x.shape)
+    return to_depth(g, node.attributes["blocksize"], node.attributes.get("mode", "DCR"))
 
 
 def _col_to_image(node: Node, g: Tensor) -> Tensor:
@@ -138,7 +135,6 @@ RULES = {
     "ScatterElements": Rule(_scatter),
     "ScatterND": Rule(_scatter),
     "DepthToSpace": rule(_depth_to_space),
-    "SpaceToDepth": rule(lambda node, g: op("DepthToSpace", g, **node.attributes)),
     "Col2Im": rule(_col_to_image),
     "Trilu": rule(_again),
     "ReverseSequence": rule(_again),

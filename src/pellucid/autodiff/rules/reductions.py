@@ -10,7 +10,7 @@ Spread = Callable[[Tensor, Tensor, Tensor, list[int]], Tensor]
 
 
 def _reduction(spread: Spread) -> Rule:
-    """`spread` takes the input, the output and its gradient (with their axes kept), and the axes."""
+    """`spread` takes the input, the output and its gradient (at full rank), and the axes."""
 
     def pull_back(node: Node, g: Tensor) -> Tensor:
         x, y, given = node.operands[0], node.output, node.optional(1)
