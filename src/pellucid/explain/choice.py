@@ -14,6 +14,7 @@ from pellucid.explain.passes import ForwardPass, TwoPasses, two_passes
 from pellucid.explain.subject import Floats, Subject
 from pellucid.explain.targets import Target, cells_within
 from pellucid.vision import Model
+from pellucid.vision.images import ImageSource
 
 _SMALLEST_USEFUL_SIDE = 3
 _LAYERS_IN_A_BLOCK = 6  # A transformer's block has four; its head may add two.
@@ -26,11 +27,17 @@ class AtLayer(NamedTuple):
     gradient: Floats
 
 
-def list_layers(model: Model) -> list[FeatureMap]:
-    """The layers that suit the Grad-CAM family, from the input to the output."""
-    subject = Subject(model, np.zeros((*(model.card.size or (512, 512)), 3), np.uint8))
-    output = model.card.output or model.network.outputs[0].name
-    return feature_maps(model_graph(model, subject.tensor.shape), subject, output).found
+def list_layers(model: Model, image: ImageSource | None = None) -> list[FeatureMap]:
+    """The layers that suit the Grad-CAM family, from the input to the output.
+
+    `image` sets their sizes, where the model's input follows the photo.
+    """
+    subject = Subject(model, np.zeros((512, 512, 3), np.uint8) if image is None else image)
+    source = model_graph(model, subject.tensor.shape)
+    outputs = [spec.name for spec in model.network.outputs]
+    outputs = outputs if model.card.task == "detect" else [model.card.output]
+    found = (layer for output in outputs for layer in feature_maps(source, subject, output).found)
+    return list(dict.fromkeys(found))
 
 
 def feature_maps(source: ModelGraph, subject: Subject, output: str) -> FeatureMaps:

@@ -27,6 +27,7 @@ class IntegratedGradients(Method, frozen=True):
     """
 
     speckled: ClassVar[bool] = True
+    many_passes: ClassVar[bool] = True
 
     steps: Annotated[int, Meta(ge=1, le=MAX_STEPS)] | None = None
     tolerance: Annotated[float, Meta(gt=0, le=1)] | None = None

@@ -40,9 +40,10 @@ class Map:
 
 
 class Method(msgspec.Struct, frozen=True):
-    """A way to explain. Its fields are its options."""
+    """A way to explain. Its fields are its options. A `speckled` map is softened for drawing."""
 
     speckled: ClassVar[bool] = False
+    many_passes: ClassVar[bool] = False
 
     @abstractmethod
     def maps(self, subject: Subject, requests: Sequence[Request], progress: Progress) -> list[Map]:

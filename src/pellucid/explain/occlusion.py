@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from msgspec import Meta
@@ -21,6 +21,8 @@ Pixels = Annotated[int, Meta(ge=1)]
 
 class Occlusion(Method, frozen=True):
     """A pixel's value is the target's mean fall over the windows that hide it."""
+
+    many_passes: ClassVar[bool] = True
 
     window: Pixels | None = None
     stride: Pixels | None = None

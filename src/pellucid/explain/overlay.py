@@ -67,9 +67,10 @@ def draw_overlay(
     picture = Image.blend(picture.convert("L").convert("RGB"), picture, _PHOTO_SATURATION)
     picture.paste(heat, mask=heat)
     if box is not None:
-        corners = [edge * picture.width / photo.shape[1] for edge in box]
+        corners = np.sort(np.reshape(box, (2, 2)), axis=0) * size[1] / placement.photo_size[1]
+        corners = corners.clip(0, (size[1] - 1, size[0] - 1))
         line = math.ceil(max(size) / 300)
-        ImageDraw.Draw(picture).rectangle(corners, outline="white", width=line)
+        ImageDraw.Draw(picture).rectangle(corners.ravel().tolist(), outline="white", width=line)
     return picture
 
 

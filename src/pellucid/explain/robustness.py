@@ -13,8 +13,7 @@ from pellucid.explain.robustness_plot import plot_robustness
 from pellucid.progress import Progress, part_of, silent
 from pellucid.threads import budget
 from pellucid.vision import Card, Model, read_image
-from pellucid.vision.datasets import labelled_photos
-from pellucid.vision.images import ImageSource
+from pellucid.vision.datasets import Example, fetch, read_dataset, true_classes
 
 EPSILONS = (1, 2, 4, 8)
 MAX_EPSILONS = 32
@@ -36,13 +35,13 @@ class RobustnessPoint:
 
 @dataclass(frozen=True)
 class Robustness:
-    """`skipped` maps the position of each photo that could not be read to the reason."""
+    """`skipped` maps the name of each photo that could not be read to the reason."""
 
     method: str
     photos: int
     points: list[RobustnessPoint]
     graph: str
-    skipped: dict[int, PellucidError]
+    skipped: dict[str, PellucidError]
 
     def plot(self, image_format: str = "png") -> bytes:
         """Accuracy against epsilon, encoded."""
@@ -53,7 +52,7 @@ class Robustness:
 
 
 def plan_robustness(
-    method: str | None, epsilons: Sequence[float], steps: int | None
+    method: str | None = None, epsilons: Sequence[float] = (), steps: int | None = None
 ) -> list[AttackPlan]:
     """An attack for each epsilon, in order, starting with none at all."""
     if len(epsilons) > MAX_EPSILONS:
@@ -63,7 +62,7 @@ def plan_robustness(
 
 def measure_robustness(
     model: Model,
-    photos: str | os.PathLike[str] | Sequence[tuple[ImageSource, int]],
+    photos: str | os.PathLike[str] | Sequence[Example],
     method: str | None = None,
     epsilons: Sequence[int] = EPSILONS,
     *,
@@ -71,7 +70,7 @@ def measure_robustness(
     other_model: Model | None = None,
     progress: Progress = silent,
 ) -> Robustness:
-    """Attack each photo of a labelled folder, or each (image, class index), at each epsilon.
+    """Attack each photo of a labelled folder, or each example, at each epsilon.
 
     `other_model` is shown the same examples, though they were made without it.
     """
@@ -80,19 +79,20 @@ def measure_robustness(
     for judge in judges:
         judge.require_task("classify")
     if isinstance(photos, str | os.PathLike):
-        photos = labelled_photos(Path(photos), model.card)
+        photos = read_dataset(Path(photos)).examples
     if not photos:
         raise InvalidInputError("There are no labelled photos. Give a folder that holds some.")
+    labels = true_classes(photos, model.card)
     truths = {
         label: [_same_class(model.card, label, judge.card) for judge in judges]
-        for label in {label for _, label in photos}
+        for label in set(labels)
     }
     finished, graphs = 0.0, set()
 
     def examine(position: int) -> list[list[bool]] | PellucidError:
-        source, label = photos[position]
+        label = labels[position]
         try:
-            photo = read_image(source)
+            photo = read_image(fetch(photos[position].photo))
         except PellucidError as error:
             return error
         attacker = Attacker(model, photo, label)
@@ -115,13 +115,13 @@ def measure_robustness(
     rows, skipped = [], {}
     for position, outcome in enumerate(budget().map(examine, range(len(photos)))):
         if isinstance(outcome, PellucidError):
-            skipped[position] = outcome
+            skipped[photos[position].name] = outcome
         else:
             rows.append(outcome)
         finished = (position + 1) / len(photos)
         progress(finished, f"photo {position + 1} of {len(photos)}")
     if not rows:
-        raise InvalidInputError(f"None of the photos could be read. The first: {skipped[0]}")
+        raise InvalidInputError(f"No photo could be read. {skipped[photos[0].name]}")
     return Robustness(plans[0].method, len(rows), _points(plans, rows), graphs.pop(), skipped)
 
 

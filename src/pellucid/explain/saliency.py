@@ -34,6 +34,7 @@ class SmoothGrad(Method, frozen=True):
     """Smilkov et al., 2017. `noise` is a standard deviation, as a share of the input's range."""
 
     speckled: ClassVar[bool] = True
+    many_passes: ClassVar[bool] = True
 
     samples: Annotated[int, Meta(ge=1, le=MAX_SAMPLES)] = 32
     noise: Annotated[float, Meta(ge=0, le=1)] = 0.15

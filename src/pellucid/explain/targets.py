@@ -59,6 +59,11 @@ def resolve(subject: Subject, request: Request) -> Target:
             "A box is a target for a detector, and a region for a segmenter, but this model's "
             f"task is '{task}'. Name a class instead."
         )
+    if not isinstance(request, int | np.integer | str | None):
+        raise InvalidInputError(
+            f"{request!r} is no target. Give a class's name or index, or pass a list of them to "
+            "explain_targets."
+        )
     if task == "detect":
         return _box(subject, DetectedBox(label=request))
     if task == "segment":

@@ -1,0 +1,102 @@
+import numpy as np
+import onnx
+import pytest
+
+from pellucid.errors import InvalidInputError
+from pellucid.explain import DetectedBox, Region, explain, explain_targets
+from pellucid.explain.methods import METHODS
+from pellucid.explain.targets import Target
+from pellucid.vision import load_model
+from tests.explain.networks import loaded, share_within
+from tests.outside import outside
+from tests.vision.tiny_models import BLUE_BOX, RED_BOX, classifier, detector, scene, segmenter
+
+QUICK = {"smoothgrad": {"samples": 4, "noise": 0.01}, "integrated-gradients": {"steps": 8}}
+
+
+def around(box, margin=12):
+    return np.add(box, [-margin, -margin, margin, margin])
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("build", [detector, segmenter])
+def test_each_object_is_explained_by_its_own_pixels(build, method, tmp_path):
+    model = loaded(build(), tmp_path)
+    red, blue = explain_targets(model, scene(), method, ["red", "blue"], **QUICK.get(method, {}))
+    assert share_within(red, around(RED_BOX)) > 0.9
+    assert share_within(blue, around(BLUE_BOX)) > 0.9
+
+
+def test_boxes_are_counted_as_detect_gives_them(tmp_path):
+    model = loaded(detector(), tmp_path)
+    for rank, detection in enumerate(model.detect(scene())):
+        why = explain(model, scene(), target=DetectedBox(rank))
+        assert (why.method, why.target.box) == ("hirescam", tuple(detection.box))
+        assert why.value == pytest.approx(detection.score)
+    with pytest.raises(InvalidInputError, match=r"finds 2 boxes.*blue, red"):
+        explain(model, scene(), target=DetectedBox(2))
+    with pytest.raises(InvalidInputError, match="finds: nothing"):
+        explain(model, np.full((64, 64, 3), 255, np.uint8))
+
+
+def test_a_score_that_is_a_product_has_the_products_gradient():
+    target = Target("box", "", 0, "", np.array([2]), np.ones(1, np.float32), gate=0)
+    scores = np.array([[0.5, 0.9, 0.25]], np.float32)
+    assert target.value(scores) == 0.125
+    assert target.seed(scores).tolist() == [[0.25, 0, 0.5]]
+
+
+def test_a_region_narrows_a_class(tmp_path):
+    model = loaded(segmenter(), tmp_path)
+    left_half = (32, 16, 48, 48)
+    why = explain(model, scene(), target=Region(box=left_half))
+    assert why.target.label == "red"
+    assert share_within(why, around(left_half, 3)) > 0.95
+    with pytest.raises(InvalidInputError, match="covers nothing"):
+        explain(model, scene(), target=Region("red", (200, 0, 300, 50)))
+    with pytest.raises(InvalidInputError, match=r"mask has \(background\)"):
+        explain(model, np.full((64, 64, 3), 255, np.uint8), target="red")
+
+
+def test_a_mask_of_one_channel(tmp_path):
+    why = explain(loaded(segmenter(classes=1), tmp_path), scene())
+    assert why.target.label == "red"
+    assert share_within(why, around(RED_BOX, 3)) > 0.95
+
+
+@pytest.mark.parametrize("method", ["hirescam", "occlusion"])
+def test_a_mask_whose_graph_picks_the_classes_itself(method, tmp_path):
+    proto = segmenter()
+    picks = onnx.helper.make_node("ArgMax", ["logits"], ["mask"], axis=1, keepdims=0)
+    proto.graph.node.append(picks)
+    output = onnx.helper.make_tensor_value_info("mask", onnx.TensorProto.INT64, ["batch", 64, 64])
+    proto.graph.output[0].CopyFrom(output)
+    models = [loaded(each, tmp_path) for each in (proto, segmenter())]
+    picked, plain = (explain(model, scene(), method, "blue") for model in models)
+    np.testing.assert_allclose(picked.values, plain.values, atol=1e-6)
+
+
+def test_a_box_of_a_classifier_is_refused(tmp_path):
+    with pytest.raises(InvalidInputError, match="task is 'classify'"):
+        explain(loaded(classifier(), tmp_path), scene(), target=DetectedBox(0))
+
+
+@pytest.mark.parametrize(("name", "preset"), [("yolox_nano", "yolox"), ("yolov8n_int8", None)])
+def test_real_detectors_maps_lie_in_their_boxes(name, preset):
+    model = load_model(outside(f"onnx/{name}.onnx"), preset=preset)
+    image = outside("photos/coco/images/000000000872.jpg")
+    # The two people overlap, and only a method that weights each position tells them apart.
+    for method, boxes in [("hirescam", 2), ("gradcam", 1)]:
+        for why in explain_targets(model, image, method, [DetectedBox(n) for n in range(boxes)]):
+            assert share_within(why, why.target.box) > 0.6
+            assert why.value == pytest.approx(why.probability, abs=0.05)
+            assert ("straight-through" in why.graph) == ("int8" in name)
+
+
+def test_deeplabs_map_lies_on_the_person():
+    model = load_model(outside("onnx/deeplab_v3_1_default_1.onnx"), preset="signed")
+    image = outside("photos/coco/images/000000000785.jpg")
+    why = explain(model, image)
+    on_photo = why.placement.map_to_photo(why.values)
+    assert why.target.index == 15
+    assert on_photo[model.segment(image).mask == 15].sum() > 0.7 * on_photo.sum()
