@@ -13,6 +13,7 @@ from pellucid.autodiff.tensor import (
     substitute,
     walk,
 )
+from pellucid.autodiff.tuning import tuned
 from pellucid.autodiff.writing import is_straight_through, save_model, to_model
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "stop_gradient",
     "substitute",
     "to_model",
+    "tuned",
     "vjp",
     "walk",
 ]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from onnx import helper
 
 from pellucid.autodiff.runtime import Array
@@ -83,6 +84,13 @@ def ramp(x: Tensor, slope: float, offset: float) -> Tensor:
     Mul and a few activations, this one among them. A comparison would cost two changes of layout.
     """
     return op("HardSigmoid", x, alpha=slope, beta=offset)
+
+
+def scaled(x: Tensor, factor: ArrayLike, shift: ArrayLike = 0.0) -> Tensor:
+    """`factor * x + shift` for each channel, as a convolution, which keeps the blocked layout."""
+    channels = x.shape[1]
+    weights = np.broadcast_to(factor, channels).reshape(-1, *[1] * (x.ndim - 1))
+    return op("Conv", x, weights, np.broadcast_to(shift, channels), group=channels)
 
 
 STEEP = 2.0**100

@@ -10,7 +10,7 @@ import onnxruntime
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-OPSET = 21
+OPSET = 22
 IR_VERSION = 10
 UNKNOWN = -1
 """The length of an axis that depends on the data, as after non-maximum suppression."""

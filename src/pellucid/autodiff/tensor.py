@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from pellucid.autodiff import runtime
 from pellucid.autodiff.runtime import UNKNOWN, Array, Shape, Spec
-from pellucid.errors import UnsupportedError
+from pellucid.errors import InvalidInputError, UnsupportedError
 
 MARKERS = {"StopGradient": "Identity", "StraightThroughRound": "Round"}
 """Operators of ours that are written as a standard one, but have another gradient."""
@@ -243,14 +244,29 @@ def walk(tensors: Iterable[Tensor]) -> list[Node]:
     return order
 
 
+def rewrite(tensors: Sequence[Tensor], replace: Callable[[Tensor, Tensor], Tensor]) -> list[Tensor]:
+    """Rebuild from the inputs up. `replace` gets a tensor and its rebuilt self, and picks."""
+    new: dict[Tensor, Tensor] = {}
+    for node in walk(tensors):
+        rebuilt = _with_inputs(node, tuple(x and new[x] for x in node.inputs))
+        new.update({old: replace(old, x) for old, x in zip(node.outputs, rebuilt, strict=True)})
+    return [new[tensor] for tensor in tensors]
+
+
+def _with_inputs(node: Node, inputs: tuple[Tensor | None, ...]) -> tuple[Tensor, ...]:
+    changed = [
+        (old, x) for old, x in zip(node.inputs, inputs, strict=True) if old and x and old != x
+    ]
+    if not changed:
+        return node.outputs
+    if all(x.value is None and x.spec[:2] == old.spec[:2] for old, x in changed):
+        return dataclasses.replace(node, inputs=inputs).outputs
+    try:
+        return apply(node.op, inputs, node.attributes, len(node.specs))
+    except ValueError as error:
+        raise InvalidInputError(f"{node} cannot take its new inputs: {error}") from None
+
+
 def substitute(tensors: Sequence[Tensor], replacements: Mapping[Tensor, Tensor]) -> list[Tensor]:
     """`tensors`, computed with some of the tensors they depend on replaced."""
-    new = dict(replacements)
-    for node in walk(tensors):
-        if any(tensor in new for tensor in node.operands):
-            inputs = [tensor and new.get(tensor, tensor) for tensor in node.inputs]
-            outputs = apply(node.op, inputs, node.attributes, len(node.specs))
-            outputs[0].node.name = node.name
-            for old, fresh in zip(node.outputs, outputs, strict=True):
-                new.setdefault(old, fresh)
-    return [new.get(tensor, tensor) for tensor in tensors]
+    return rewrite(tensors, replacements.get)

@@ -11,19 +11,29 @@ from onnx import helper
 
 from pellucid.autodiff import runtime
 from pellucid.autodiff.tensor import MARKERS, Node, Tensor, walk
+from pellucid.autodiff.tuning import tuned
 from pellucid.errors import InvalidInputError, UnsupportedError
 
 _GRADIENT_KEY, _STRAIGHT_THROUGH = "pellucid.gradient", "straight-through"
 _MOST_EMBEDDED_BYTES = 1024
 _ALIGNMENT = 4096  # So that onnxruntime can map the weights.
 
-
-def to_model(outputs: Mapping[str, Tensor], inputs: Sequence[Tensor] = ()) -> onnx.ModelProto:
-    """A model that computes `outputs`. It takes `inputs`, and whichever others it needs."""
-    return _model(outputs, inputs, _embed)
+Tuner = Callable[[Sequence[Tensor]], Sequence[Tensor]]
 
 
-def save_model(outputs: Mapping[str, Tensor], path: Path, inputs: Sequence[Tensor] = ()) -> None:
+def to_model(
+    outputs: Mapping[str, Tensor], inputs: Sequence[Tensor] = (), tune: Tuner = tuned
+) -> onnx.ModelProto:
+    """A model that computes `outputs`. It takes `inputs`, and whichever others it needs.
+
+    `tune` rewrites the graph for speed on a CPU. Give `list` to have it as it stands.
+    """
+    return _model(outputs, inputs, tune, _embed)
+
+
+def save_model(
+    outputs: Mapping[str, Tensor], path: Path, inputs: Sequence[Tensor] = (), tune: Tuner = tuned
+) -> None:
     """As `to_model`, into `path` and a file of weights beside it: no copy, and no 2 GiB limit."""
     with path.with_name(f"{path.name}.data").open("wb") as weights:
 
@@ -38,7 +48,7 @@ def save_model(outputs: Mapping[str, Tensor], path: Path, inputs: Sequence[Tenso
                 tensor.external_data.add(key=key, value=str(entry))
             return None
 
-        path.write_bytes(_model(outputs, inputs, store).SerializeToString())
+        path.write_bytes(_model(outputs, inputs, tune, store).SerializeToString())
 
 
 def _embed(tensor: onnx.TensorProto, value: runtime.Array) -> None:
@@ -48,8 +58,10 @@ def _embed(tensor: onnx.TensorProto, value: runtime.Array) -> None:
 def _model(
     outputs: Mapping[str, Tensor],
     inputs: Sequence[Tensor],
+    tune: Tuner,
     store: Callable[[onnx.TensorProto, runtime.Array], None],
 ) -> onnx.ModelProto:
+    outputs = dict(zip(outputs, tune(list(outputs.values())), strict=True))
     nodes = walk([*inputs, *outputs.values()])
     names = _names(nodes, outputs)
     graph = onnx.GraphProto(name="pellucid")

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import huggingface_hub
 import msgspec
 import numpy as np
 import onnx
@@ -48,14 +47,6 @@ class _Subject(NamedTuple):
     input: str
     outputs: tuple[str, ...]
     sizes: list[tuple[int, ...]]
-
-
-def export_model(repo: str, revision: str | None, destination: Path) -> None:
-    """Download a hub model's configuration and safetensors, and convert them."""
-    require_extra("onnxscript", "export")
-    wanted = ["*.json", "model*.safetensors"]
-    folder = huggingface_hub.snapshot_download(repo, revision=revision, allow_patterns=wanted)
-    export_folder(Path(folder), destination)
 
 
 def export_folder(folder: Path, destination: Path) -> None:

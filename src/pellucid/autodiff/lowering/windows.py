@@ -70,19 +70,8 @@ def pool(call: Call) -> Sequence[Tensor]:
     kept = ("ceil_mode", "count_include_pad", "storage_order")
     window |= {name: call.get(name) for name in kept if call.get(name)}
     outputs = apply(call.operator, [call[0]], window, call.count)
-    if call.get("ceil_mode") and call[0].is_static:
-        _drop_windows_in_padding(outputs[0], window)
     _checked(outputs[0])
     return outputs
-
-
-def _drop_windows_in_padding(y: Tensor, window: dict[str, Any]) -> None:
-    """Runtimes omit a last window that starts in the padding; inference at our opset counts it."""
-    if y.value is None:
-        size = np.array(y.node.operands[0].shape[2:])
-        most = -(-(size + window["pads"][: len(size)]) // window["strides"])
-        shape = (*y.shape[:2], *np.minimum(y.shape[2:], most).tolist())
-        y.node.specs = [spec._replace(shape=shape) for spec in y.node.specs]
 
 
 def _max_unpool(call: Call) -> Tensor:

@@ -45,10 +45,9 @@ def _hard_sigmoid(node: Node, g: Tensor) -> Tensor:
     return g * _between(node.output, 0, 1) * node.attributes.get("alpha", 0.2)
 
 
-def hard_swish_slope(x: Tensor) -> Tensor:
+def hard_swish_slope(x: Tensor, gate: Tensor) -> Tensor:
     """0 below -3, 1 above 3, and x / 3 + 1 / 2 between."""
-    gate = ramp(x, 1 / 6, 0.5)
-    return gate + x * ramp(_between(gate, 0, 1), 1 / 6, 0.0)
+    return x * ramp(x * x, -STEEP, 9 * STEEP) * (1 / 6) + gate
 
 
 def _exponential(node: Node, g: Tensor, alpha: float, gamma: float) -> Tensor:
@@ -61,9 +60,10 @@ def _selu(node: Node, g: Tensor) -> Tensor:
 
 
 def gelu_slope(x: Tensor) -> Tensor:
-    scaled = x * math.sqrt(0.5)
-    bell = op("Exp", math.log(2 / math.sqrt(math.pi)) - scaled * scaled)
-    return (op("Erf", scaled) + scaled * bell) * 0.5 + 0.5
+    """The normal distribution function, plus x times its density."""
+    z = x * math.sqrt(0.5)
+    bell = op("Exp", math.log(2 / math.sqrt(math.pi)) - z * z)
+    return (op("Erf", z) + z * bell + 1) * 0.5
 
 
 def _gelu(node: Node, g: Tensor) -> Tensor:
@@ -76,8 +76,8 @@ def _gelu(node: Node, g: Tensor) -> Tensor:
     return g * (gate + node.output * (1 - gate) * (square * (3 * cubic) + linear))
 
 
-def _softmax(node: Node, g: Tensor) -> Tensor:
-    y = node.output
+def softmax(node: Node, g: Tensor, y: Tensor | None = None) -> Tensor:
+    y = y or node.output
     return y * (g - (g * y).sum([node.attributes.get("axis", -1)], keepdims=True))
 
 
@@ -93,11 +93,11 @@ RULES = {
     "Sigmoid": slope(lambda x, y: y * ramp(y, -1.0, 1.0)),
     "Tanh": slope(lambda x, y: ramp(y * y, -1.0, 1.0)),
     "HardSigmoid": rule(_hard_sigmoid),
-    "HardSwish": slope(lambda x, y: hard_swish_slope(x)),
+    "HardSwish": slope(lambda x, y: hard_swish_slope(x, ramp(x, 1 / 6, 0.5))),
     "Elu": rule(lambda node, g: _exponential(node, g, node.attributes.get("alpha", 1.0), 1.0)),
     "Selu": rule(_selu),
     "Softplus": slope(lambda x, y: op("Sigmoid", x)),
     "Gelu": rule(_gelu),
-    "Softmax": rule(_softmax),
+    "Softmax": rule(softmax),
     "LogSoftmax": rule(_log_softmax),
 }

@@ -72,7 +72,7 @@ RULES = {
     "Sqrt": rule(lambda node, g: _finite(g, 0.5 / node.output)),
     "Exp": slope(lambda x, y: y),
     "Log": rule(lambda node, g: _finite(g, 1 / node.operands[0])),
-    "Erf": slope(lambda x, y: op("Exp", -(x * x)) * (2 / math.sqrt(math.pi))),
+    "Erf": slope(lambda x, y: op("Exp", math.log(2 / math.sqrt(math.pi)) - x * x)),
     "Sin": slope(lambda x, y: op("Cos", x)),
     "Cos": slope(lambda x, y: -op("Sin", x)),
     "Tan": slope(lambda x, y: 1 + y * y),

@@ -31,6 +31,11 @@ class Axis(NamedTuple):
     dilation: int
     before: int
 
+    def after(self, count: int) -> int:
+        """The padding at the end that `count` outputs reach into."""
+        reach = (count - 1) * self.stride + (self.kernel - 1) * self.dilation + 1
+        return reach - self.before - self.size
+
     def taps(self, phases: Sequence[int]) -> tuple[range, Array]:
         """The offsets into the output that `phases` read, and the tap (or -1) for each pair."""
         shifts = np.add.outer(phases, self.before - np.arange(self.kernel) * self.dilation)
@@ -79,6 +84,8 @@ def _phases(
     kernel = taps.shape[rank:]
     grouped = weights.reshape(group, weights.shape[0] // group, weights.shape[1], -1)
     picked = op("Gather", grouped, taps.reshape(-1, math.prod(kernel)), axis=3)
+    if picked.value is not None and not picked.value.any():
+        return None
     flipped = picked.transpose(0, 2, 3, 1, 4).reshape(-1, grouped.shape[1], *kernel)
     before = [-offsets[0] for offsets, _ in found]
     after = [
@@ -104,9 +111,8 @@ def transposed_convolution(g: Tensor, weights: Tensor, group: int, axes: Sequenc
                 pieces[range(g.shape[0]), range(channels), *window] = piece
         return pieces
     stacked = _phases(g, weights, group, axes, every)
-    assert stacked  # Every tap belongs to some phase.
-    if count == 1:
-        return stacked
+    if count == 1 or stacked is None:
+        return stacked or {}
     coarse = stacked.shape[2:]
     order = [axis for i in range(rank) for axis in (2 + rank + i, 2 + i)]
     woven = stacked.reshape(-1, channels, *strides, *coarse).transpose(0, 1, *order)
@@ -133,12 +139,11 @@ def _conv_input(node: Node, g: Tensor) -> Part:
     return transposed_convolution(g, weights, node.attributes.get("group", 1), axes)
 
 
-def _slide(fine: Tensor, kernel: Tensor, axes: Sequence[Axis], counts: Shape, group: int) -> Tensor:
+def slide(fine: Tensor, kernel: Tensor, axes: Sequence[Axis], counts: Shape, group: int) -> Tensor:
     """Convolve, with whatever padding at the end gives `counts` outputs."""
-    after = [
-        (count - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1 - axis.before - axis.size
-        for axis, count in zip(axes, counts, strict=True)
-    ]
+    exact = [axis.after(count) for axis, count in zip(axes, counts, strict=True)]
+    # Less than a stride too many gives no further output, so it need not be cut off.
+    after = [0 if -axis.stride < n < 0 else n for axis, n in zip(axes, exact, strict=True)]
     return _convolve(
         fine,
         kernel,
@@ -153,7 +158,7 @@ def _slide(fine: Tensor, kernel: Tensor, axes: Sequence[Axis], counts: Shape, gr
 def _conv_transpose_input(node: Node, g: Tensor) -> Tensor:
     x, weights = node.operands[:2]
     axes = axes_of(node.attributes, g.shape[2:], weights.shape[2:])
-    return _slide(g, weights, axes, x.shape[2:], node.attributes.get("group", 1))
+    return slide(g, weights, axes, x.shape[2:], node.attributes.get("group", 1))
 
 
 def _weights(node: Node, fine: Tensor, coarse: Tensor) -> Tensor:
@@ -167,7 +172,7 @@ def _weights(node: Node, fine: Tensor, coarse: Tensor) -> Tensor:
     ]
     grouped = swap(fine.reshape(fine.shape[0], group, -1, *fine.shape[2:]), 0, 2)
     images = grouped.reshape(grouped.shape[0], -1, *fine.shape[2:])
-    return swap(_slide(images, swap(coarse, 0, 1), axes, kernel, group), 0, 1)
+    return swap(slide(images, swap(coarse, 0, 1), axes, kernel, group), 0, 1)
 
 
 def _bias(node: Node, g: Tensor) -> Tensor:

@@ -4,13 +4,14 @@ import string
 
 from pellucid.autodiff.arrays import expand_like, reshape_like, swap
 from pellucid.autodiff.rules.rule import Rule, broadcasting, unbroadcast
-from pellucid.autodiff.tensor import Node, Tensor, apply, op
+from pellucid.autodiff.tensor import Node, Tensor, op
 
 
-def _transposed(x: Tensor) -> Tensor:
-    """Not folded, so that the file holds each weight once. onnxruntime folds it on loading."""
-    perm = [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2]
-    return apply("Transpose", [x], {"perm": perm}, fold=False)[0]
+def _times_transposed(g: Tensor, b: Tensor) -> Tensor:
+    if b.value is None or b.ndim != 2 or not g.is_static:
+        return g @ swap(b)
+    # The file then holds each weight once, and onnxruntime packs it when it loads.
+    return op("Gemm", g.reshape(-1, g.shape[-1]), b, transB=1).reshape(*g.shape[:-1], -1)
 
 
 def _matmul(node: Node, g: Tensor, index: int) -> Tensor:
@@ -19,7 +20,7 @@ def _matmul(node: Node, g: Tensor, index: int) -> Tensor:
         b, g = b.reshape(-1, 1), op("Unsqueeze", g, [-1])
     if a.ndim == 1:
         a, g = a.reshape(1, -1), op("Unsqueeze", g, [-2])
-    part = unbroadcast(swap(a) @ g, b) if index else unbroadcast(g @ _transposed(b), a)
+    part = unbroadcast(swap(a) @ g, b) if index else unbroadcast(_times_transposed(g, b), a)
     return reshape_like(part, node.operands[index])
 
 

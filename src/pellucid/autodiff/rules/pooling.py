@@ -1,24 +1,61 @@
 """Pooling."""
 
+import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from pellucid.autodiff.arrays import expand_like, reshape_like
-from pellucid.autodiff.rules.convolution import axes_of, transposed_convolution
+from pellucid.autodiff.arrays import STEEP, expand_like, ramp, reshape_like, scaled
+from pellucid.autodiff.rules.convolution import Axis, axes_of, slide, transposed_convolution
 from pellucid.autodiff.rules.indexing import scatter_add
-from pellucid.autodiff.rules.pieces import Part
+from pellucid.autodiff.rules.pieces import Part, total
 from pellucid.autodiff.rules.rule import rule
 from pellucid.autodiff.runtime import Spec, run
 from pellucid.autodiff.tensor import Node, Tensor, apply, constant, op
 
+_MOST_COMPARED_TAPS = 9
+_BLOCK = 8
 
-def max_pool(node: Node, g: Tensor) -> Part:
-    """Of equal values the first takes the gradient, as in PyTorch."""
+
+def max_pool(node: Node, g: Tensor, rectified: bool = False) -> Part:
+    """Of equal values the first takes the gradient, as in PyTorch.
+
+    `rectified` promises that `g` is zero wherever the maximum is not positive.
+    """
     x = node.operands[0]
     window = {"kernel_shape": x.shape[2:], **node.attributes, "storage_order": 0}
+    axes = axes_of(window, x.shape[2:], window["kernel_shape"])
+    unpadded = all(a.before == 0 >= a.after(n) for a, n in zip(axes, g.shape[2:], strict=True))
+    blocked = x.is_static and x.ndim == 4 and x.shape[1] % _BLOCK == 0
+    small = math.prod(window["kernel_shape"]) <= _MOST_COMPARED_TAPS
+    if blocked and small and (rectified or unpadded) and all(a.dilation == 1 for a in axes):
+        return _by_comparing(x, node.output, g, axes)
     _, winners = apply("MaxPool", [x], window, count=2)
     return scatter_add(g, winners, x)
+
+
+def _by_comparing(x: Tensor, y: Tensor, g: Tensor, axes: Sequence[Axis]) -> Part:
+    """Each tap in turn takes what is left of the gradient where it holds the maximum.
+
+    These few passes in the blocked layout beat onnxruntime's scalar search for indices.
+    """
+    channels, parts = x.shape[1], []
+    taps = list(itertools.product(*(range(axis.kernel) for axis in axes)))
+    for tap in taps:
+        spans = [
+            axis._replace(kernel=abs(t - axis.before) + 1, before=max(axis.before - t, 0))
+            for axis, t in zip(axes, tap, strict=True)
+        ]
+        picker = np.zeros((channels, 1, *(span.kernel for span in spans)))
+        picker[:, 0, *(0 if span.before else -1 for span in spans)] = 1
+        taken = g
+        if tap != taps[-1]:
+            shortfall = slide(x, constant(-picker), spans, y.shape[2:], channels) + y
+            taken = g * ramp(shortfall, -STEEP, 1.0)
+            g = scaled(taken, -1.0) + g
+        parts.append(transposed_convolution(taken, constant(picker), channels, spans))
+    return total(parts, x)
 
 
 def _average_pool(node: Node, g: Tensor) -> Part:
