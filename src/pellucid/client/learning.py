@@ -1,0 +1,7 @@
+"""Calls on LearningService."""
+
+from pellucid.client.calls import Calls
+
+
+class LearningCalls(Calls):
+    pass

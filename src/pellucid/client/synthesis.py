@@ -1,0 +1,7 @@
+"""Calls on SynthesisService."""
+
+from pellucid.client.calls import Calls
+
+
+class SynthesisCalls(Calls):
+    pass

@@ -1,0 +1,77 @@
+"""Loading and describing a model of either family. Each engine is imported when it is needed."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pellucid.cache import SizedCache
+from pellucid.errors import InvalidInputError
+from pellucid.handlers.context import Family, Loaded
+from pellucid.settings import Settings
+from pellucid.v1 import catalog_pb2
+
+FAMILY_CODES: dict[Family, "catalog_pb2.Family.ValueType"] = {
+    "vision": catalog_pb2.FAMILY_VISION,
+    "probabilistic": catalog_pb2.FAMILY_PROBABILISTIC,
+}
+Fields = list[tuple[str, str, str]]
+_MEMORY_PER_FILE_BYTE = 8
+
+
+def family_of(source: str | os.PathLike[str]) -> Family:
+    """The family of a file, folder or hub id, going by its name."""
+    text = os.fspath(source)
+    is_vision = text.startswith("hf:") or text.lower().endswith(".onnx") or Path(text).is_dir()
+    return "vision" if is_vision else "probabilistic"
+
+
+def load(family: Family, source: str | Path, name: str, card: Mapping[str, Any]) -> Loaded[Any]:
+    if family == "vision":
+        from pellucid.vision import load_model
+
+        model = load_model(source, incomplete_ok=True).with_card(card, "models add")
+        return Loaded(model, name, model.path, family)
+    from pellucid.pgm.formats import read_model
+
+    return Loaded(read_model(source), name, Path(source).expanduser(), family)
+
+
+def describe(loaded: Loaded[Any]) -> tuple[str, Fields]:
+    """The model's kind, and each fact about it with its source."""
+    model = loaded.model
+    if loaded.family == "vision":
+        return model.card.task, model.card.describe(model.sources)
+    from pellucid.pgm.formats import facts_of, kind_of
+
+    return kind_of(model), [(name, value, "file") for name, value in facts_of(model)]
+
+
+def field_messages(fields: Fields) -> list[catalog_pb2.ModelField]:
+    return [
+        catalog_pb2.ModelField(name=name, value=value, source=source)
+        for name, value, source in fields
+    ]
+
+
+def model_cache(settings: Settings) -> SizedCache[Any, Loaded[Any]]:
+    def size_of(loaded: Loaded[Any]) -> int:
+        if loaded.family == "vision":
+            return loaded.model.network.nbytes
+        tables = sum(variable.table.nbytes for variable in _discrete_variables(loaded.model))
+        return max(3 * tables, loaded.path.stat().st_size * _MEMORY_PER_FILE_BYTE)
+
+    return SizedCache(settings.model_cache_mb * 2**20, size_of)
+
+
+def _discrete_variables(model: object) -> Any:
+    from pellucid.pgm.network import Network
+
+    return model.variables if isinstance(model, Network) else ()
+
+
+def wrong_family(reference: str, family: Family) -> InvalidInputError:
+    wanted = "probabilistic" if family == "vision" else "vision"
+    return InvalidInputError(
+        f"{reference} is a {family} model, and this call needs a {wanted} one. Name another."
+    )
