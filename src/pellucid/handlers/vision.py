@@ -6,7 +6,7 @@ from typing import Any
 
 from pellucid.api import Queue
 from pellucid.errors import CancelledError, DeadlineExceededError, LimitExceededError, PellucidError
-from pellucid.handlers.context import Handler
+from pellucid.handlers.context import Handler, Loaded
 from pellucid.handlers.vision_evaluation import check_evaluation, run_evaluation
 from pellucid.handlers.vision_streams import answer_in_order
 from pellucid.progress import Progress
@@ -16,12 +16,12 @@ from pellucid.v1 import vision_pb2 as pb
 from pellucid.v1.common_pb2 import File
 from pellucid.vision.card import Task
 from pellucid.vision.classification import DEFAULT_TOP
-from pellucid.vision.detection import DEFAULT_LIMIT
+from pellucid.vision.detection import DEFAULT_LIMIT, check_options
 from pellucid.vision.drawing import draw_boxes
-from pellucid.vision.images import Photo, encode_image
+from pellucid.vision.images import encode_image, format_for
 from pellucid.vision.model import Model
 from pellucid.vision.resampling import load_kernels
-from pellucid.vision.segmentation import DEFAULT_OVERLAP
+from pellucid.vision.segmentation import DEFAULT_OVERLAP, check_tiling
 
 MAX_BATCH_IMAGES = 1024
 
@@ -36,13 +36,16 @@ def _classify(model: Model, image: bytes, request: Any, progress: Progress) -> d
 
 def _detect(model: Model, image: bytes, request: Any, progress: Progress) -> dict[str, Any]:
     options: pb.DetectOptions = request.options
-    found = model.detect(
-        image,
-        options.threshold if options.HasField("threshold") else None,
-        options.iou if options.HasField("iou") else None,
-        options.limit or DEFAULT_LIMIT,
-    )
-    size = Photo(image).size
+    with budget():
+        tensor, placement = model.prepare(image)
+        found = model.detections(
+            model.run(tensor),
+            placement,
+            options.threshold if options.HasField("threshold") else None,
+            options.iou if options.HasField("iou") else None,
+            options.limit or DEFAULT_LIMIT,
+        )
+    size = placement.photo_size
     detections = []
     for each in found:
         detection = pb.Detection(index=each.index, label=each.label, score=each.score)
@@ -74,6 +77,16 @@ def _segment(model: Model, image: bytes, request: Any, progress: Progress) -> di
         if options.overlay_suffix:
             fields["overlay"] = encode_image(result.overlay(image), options.overlay_suffix)
     return fields
+
+
+def _check_options(request: Any) -> None:
+    options = getattr(request, "options", None)
+    if isinstance(options, pb.DetectOptions):
+        check_options(options.threshold, options.iou, options.limit or DEFAULT_LIMIT)
+    if isinstance(options, pb.SegmentOptions) and options.tile:
+        check_tiling(options.tile, options.overlap)
+    if options is not None and options.overlay_suffix:
+        format_for(options.overlay_suffix)
 
 
 @dataclass(frozen=True)
@@ -168,13 +181,16 @@ class VisionHandler(Handler):
             lambda pair: self._item(call, pair[0], pair[1].image, pair[1], progress), with_models()
         )
 
-    def _load(self, call: _Call, request: Any) -> Any:
-        """The model, refused here if it cannot do the task, so that this is said only once."""
+    def _load(self, call: _Call, request: Any) -> Loaded[Model]:
+        """The model. What would fail every image is refused here, so that it is said once."""
+        _check_options(request)
         loaded = self.context.vision_model(request.model, request.card)
         loaded.model.require_task(call.task)
         return loaded
 
-    def _item(self, call: _Call, loaded: Any, image: File, request: Any, progress: Progress) -> Any:
+    def _item(
+        self, call: _Call, loaded: Loaded[Model], image: File, request: Any, progress: Progress
+    ) -> Any:
         try:
             return self._answer(call, loaded, image, request, progress)
         except (CancelledError, DeadlineExceededError):
@@ -183,7 +199,7 @@ class VisionHandler(Handler):
             return call.response(model=loaded.name, image=image.name, error=to_item_error(error))
 
     def _answer(
-        self, call: _Call, loaded: Any, image: File, request: Any, progress: Progress
+        self, call: _Call, loaded: Loaded[Model], image: File, request: Any, progress: Progress
     ) -> Any:
         progress(0)
         fields = call.answer(loaded.model, self.context.read(image), request, progress)

@@ -31,7 +31,8 @@ def from_preprocessor(config: Mapping[str, Any]) -> Fields:
     fields: Fields = {"filter": _PILLOW_FILTERS.get(config.get("resample", 2), "bilinear")}
     scale = config.get("rescale_factor", 1 / 255) if config.get("do_rescale", True) else 1
     offset = 1 if config.get("rescale_offset") else 0
-    normalizes = config.get("do_normalize", "image_mean" in config)
+    # MobileViT's processor, the one that flips channels, lists a mean that it never uses.
+    normalizes = config.get("do_normalize", "do_flip_channel_order" not in config)
     if not normalizes or ("image_mean" in config and "image_std" in config):
         mean, std = (config["image_mean"], config["image_std"]) if normalizes else (0, 1)
         white = round(255 * scale, 6)

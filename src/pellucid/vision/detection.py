@@ -59,10 +59,7 @@ def select_detections(
     """Each candidate's best class, if it passes the threshold and survives suppression."""
     threshold = card.score_threshold if threshold is None else threshold
     iou = card.iou_threshold if iou is None else iou
-    if not (0 <= threshold <= 1 and 0 <= iou <= 1 and 1 <= limit <= MAX_DETECTIONS):
-        raise InvalidInputError(
-            f"threshold and iou must be from 0 to 1, and limit from 1 to {MAX_DETECTIONS}."
-        )
+    check_options(threshold, iou, limit)
     best = _best_scores(card, candidates.scores)
     rows = np.flatnonzero((best >= threshold) & (best > 0))
     rows = rows[np.argsort(-best[rows], kind="stable")[:_MAX_CANDIDATES]]
@@ -79,6 +76,13 @@ def select_detections(
         Detection(index, card.label(index), score, Box(*box), *candidates.cells(row, column))
         for index, score, box, row, column in zip(*found, strict=True)
     ]
+
+
+def check_options(threshold: float, iou: float, limit: int) -> None:
+    if not (0 <= threshold <= 1 and 0 <= iou <= 1 and 1 <= limit <= MAX_DETECTIONS):
+        raise InvalidInputError(
+            f"threshold and iou must be from 0 to 1, and limit from 1 to {MAX_DETECTIONS}."
+        )
 
 
 def _best_scores(card: Card, scores: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pi_heif
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from pellucid.errors import InvalidInputError, LimitExceededError, PellucidError
 from pellucid.vision.paths import read_file
@@ -81,7 +81,11 @@ class Photo:
         data = source if isinstance(source, bytes) else read_file(Path(source))
         if not data:
             raise InvalidInputError(f"{self._name} is empty. Give a {_FORMAT_NAMES} file.")
-        return Image.open(io.BytesIO(data), formats=FORMATS)
+        image = Image.open(io.BytesIO(data), formats=FORMATS)
+        image.decodermaxblock = len(data)  # In one go: between blocks it would wait for the GIL.
+        if image.format == "PNG" and "transparency" in image.info:
+            _rescale_color_key(image)
+        return image
 
     @contextmanager
     def _explaining_errors(self) -> Iterator[None]:
@@ -106,13 +110,23 @@ class Photo:
             ) from None
 
 
-def encode_image(pixels: Pixels, suffix: str) -> bytes:
-    """The bytes of a file of the kind that `suffix` (such as ".jpg") names."""
-    kind = Image.registered_extensions().get(suffix.lower())
+def format_for(suffix: str) -> str:
+    """Pillow's name for the format that a file with this suffix is written in."""
+    kind = Image.registered_extensions().get(suffix.lower(), "")
     if kind not in FORMATS or kind not in Image.SAVE:
         raise InvalidInputError(f"Cannot write a picture as {suffix!r}. Use .png, .jpg or .webp.")
+    return kind
+
+
+def encode_image(pixels: Pixels, suffix: str) -> bytes:
+    """The bytes of a file of the kind that `suffix` (such as ".jpg") names."""
+    kind = format_for(suffix)
+    options = {"PNG": {"compress_level": 1}, "JPEG": {"quality": 92}, "WEBP": {"quality": 92}}
     encoded = io.BytesIO()
-    Image.fromarray(pixels).save(encoded, kind, quality=92, compress_level=1)
+    try:
+        Image.fromarray(pixels).save(encoded, kind, **options.get(kind, {}))
+    except (OSError, ValueError):
+        raise LimitExceededError(f"The picture is too large for {kind}. Use .png.") from None
     return encoded.getvalue()
 
 
@@ -128,6 +142,15 @@ def _from_array(pixels: NDArray[Any]) -> Image.Image:
             f"{pixels.shape}. Use read_image, or pass the file's path or bytes."
         )
     return Image.fromarray(pixels)
+
+
+def _rescale_color_key(image: ImageFile.ImageFile) -> None:
+    """Pillow brings a PNG's pixels to 8 bits, but not the colour that it marks as transparent."""
+    stored_as, key = image.tile[0].args, image.info["transparency"]
+    if stored_as == "RGB;16B":
+        image.info["transparency"] = tuple(level >> 8 for level in key)
+    elif stored_as in ("L;2", "L;4"):
+        image.info["transparency"] = key * (85 if stored_as == "L;2" else 17)
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

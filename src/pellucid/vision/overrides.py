@@ -11,8 +11,6 @@ from pellucid.errors import InvalidInputError, suggest
 from pellucid.vision.card import GRAPH_FIELDS, Card
 from pellucid.vision.labels import (
     label_list,
-    parse_document,
-    parse_labels,
     read_document,
     read_labels,
 )
@@ -40,14 +38,6 @@ def read_overrides(
     elif labels is not None:
         fields["labels"] = label_list(list(labels), "The labels argument")
     return fields
-
-
-def parse_overrides(
-    preset: str | None, card: tuple[str, bytes] | None, labels: tuple[str, bytes] | None
-) -> dict[str, Any]:
-    """As `read_overrides`, for files that were sent: each is a name and its bytes."""
-    fields = checked_fields(parse_document(*card), card[0] or "the card") if card else None
-    return read_overrides(preset, fields, parse_labels(*labels) if labels else None)
 
 
 def checked_fields(stated: Any, source: str) -> dict[str, Any]:

@@ -25,9 +25,10 @@ MAX_CLASSES = 65_536
 
 
 def segment_whole(model: "Model", image: ImageSource) -> Segmentation:
-    card = uncropped(model).card
+    model = uncropped(model)
+    card = model.card
     with budget():
-        tensor, placement = uncropped(model).prepare(image)
+        tensor, placement = model.prepare(image)
         classes, scores = _contenders(card, model.run(tensor)[card.output])
         # Scores are enlarged, and not the mask, so that edges come out smooth.
         planes = (_enlarged(plane, placement) for plane in scores)
@@ -38,8 +39,7 @@ def segment_tiles(
     model: "Model", image: ImageSource, tile: int, overlap: float, progress: Progress
 ) -> Segmentation:
     """Blend tiles' scores, a row of tiles at a time, so that memory follows the photo's width."""
-    if tile < MIN_TILE or not 0 <= overlap <= 0.75:
-        raise InvalidInputError(f"tile must be at least {MIN_TILE}, and overlap from 0 to 0.75.")
+    check_tiling(tile, overlap)
     model = uncropped(model)
     card = model.card
     with budget():
@@ -82,6 +82,11 @@ def segment_tiles(
         for plane in band.values():
             plane[: height - done], plane[height - done :] = plane[done:], 0
     return Segmentation(mask.astype(_mask_type(max(band))), _names(card, list(band)))
+
+
+def check_tiling(tile: int, overlap: float) -> None:
+    if tile < MIN_TILE or not 0 <= overlap <= 0.75:
+        raise InvalidInputError(f"tile must be at least {MIN_TILE}, and overlap from 0 to 0.75.")
 
 
 def uncropped(model: "Model") -> "Model":
