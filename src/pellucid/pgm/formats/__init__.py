@@ -12,7 +12,7 @@ from typing import Any
 from pellucid.errors import InvalidInputError, PellucidError, UnsupportedError
 from pellucid.pgm.formats import export, plain, uai
 from pellucid.pgm.formats.draft import LineError
-from pellucid.pgm.formats.kinds import KINDS, kind_of, model_from_data, model_to_data
+from pellucid.pgm.formats.kinds import KINDS, facts_of, kind_of, model_from_data, model_to_data
 from pellucid.pgm.formats.source import Source, read_bytes, source_name, suffix_of
 from pellucid.pgm.network import Network, NodeError
 from pellucid.text import decode_text
@@ -20,6 +20,8 @@ from pellucid.text import decode_text
 __all__ = [
     "KINDS",
     "encode_model",
+    "export_model",
+    "facts_of",
     "is_model_file",
     "kind_of",
     "read_evidence",
@@ -89,12 +91,12 @@ def read_evidence(
 
 def encode_model(model: Any, name: str = "model.json") -> bytes:
     """The bytes that `write_model` would put in a file of this name."""
-    return _encode(model, name)[0]
+    return export_model(model, name)[0]
 
 
 def write_model(model: Any, path: str | os.PathLike[str]) -> list[str]:
     """Save a model. Returns notes on any names that BIF or Hugin's syntax made us change."""
-    data, notes = _encode(model, Path(path).name)
+    data, notes = export_model(model, Path(path).name)
     try:
         Path(path).write_bytes(data)
     except OSError as error:
@@ -102,7 +104,8 @@ def write_model(model: Any, path: str | os.PathLike[str]) -> list[str]:
     return notes
 
 
-def _encode(model: Any, name: str) -> tuple[bytes, list[str]]:
+def export_model(model: Any, name: str) -> tuple[bytes, list[str]]:
+    """The bytes of a file of this name, and the notes that `write_model` would return."""
     suffix, notes = suffix_of(name), list[str]()
     exporters = _EXPORTERS if isinstance(model, Network) else {}
     if suffix in exporters:

@@ -3,14 +3,20 @@
 import itertools
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from pellucid.pgm.formats.bif import LEARNED_PROPERTY
 from pellucid.pgm.network import Network, Variable
 
+# The names that both pyAgrum and pgmpy take. Neither reads a quoted name in BIF.
+_WORD = r"[A-Za-z_]\w*|[0-9]+[A-DF-Za-df-z_]\w*"
+_BIF_WORD = rf"[A-Za-z_][\w.-]*|{_WORD}"
+_BIF_STATE = rf"-?[0-9]+|{_BIF_WORD}"
+_HUGIN_STATE = r"[\w<>=+*/.:%&@#$!?^~\[\]-]+"
 _KEYWORDS = {
     *("network", "variable", "probability", "property", "type", "discrete", "default", "table"),
-    *("net", "node", "potential", "data", "states", "continuous", "decision", "utility"),
+    *("net", "node", "potential", "data", "continuous", "decision", "utility"),
     *("class", "instance", "function", "temporal"),
 }
 _SIGNS = {"<": "lt_", ">": "gt_", "=": "eq_", "+": "_plus", "%": "_pct"}
@@ -18,8 +24,8 @@ _SIGNS = {"<": "lt_", ">": "gt_", "=": "eq_", "+": "_plus", "%": "_pct"}
 
 def bif_text(network: Network) -> tuple[str, list[str]]:
     """The file, and a note for each name that the format made us change."""
-    network, notes = _portable(network, _bif_state)
-    lines = [f"network {_identifier(network.name or 'unnamed')} {{"]
+    network, notes = _portable(network, _BIF_WORD, _BIF_STATE)
+    lines = [f"network {network.name} {{"]
     if network.learned_structure:
         lines.append(f"  property {LEARNED_PROPERTY} true;")
     lines.append("}")
@@ -38,8 +44,8 @@ def bif_text(network: Network) -> tuple[str, list[str]]:
 
 def hugin_text(network: Network) -> tuple[str, list[str]]:
     """The file, and a note for each name that the format made us change."""
-    network, notes = _portable(network, _hugin_state)
-    lines = ["net", "{", f'  name = "{_identifier(network.name or "unnamed")}";']
+    network, notes = _portable(network, _WORD, _HUGIN_STATE)
+    lines = ["net", "{", f'  name = "{network.name}";']
     if network.learned_structure:
         lines.append(f'  {LEARNED_PROPERTY} = "true";')
     lines.append("}")
@@ -61,28 +67,21 @@ def _rows(variable: Variable, separator: str) -> Iterator[str]:
         yield separator.join(map(repr, row))
 
 
-def _identifier(name: str) -> str:
+def _legal(allowed: str, name: str) -> str:
+    """The name if it matches `allowed`, or else the nearest plain word."""
+    if re.fullmatch(allowed, name, re.ASCII) and name not in _KEYWORDS:
+        return name
     plain = "".join(
         _SIGNS.get(character, character)
         for character in unicodedata.normalize("NFKD", name)
         if not unicodedata.combining(character)
     )
     word = re.sub(r"\W", "_", plain, flags=re.ASCII)
-    if not word[:1].isalpha():
-        word = "x" + word
-    return word + "_" if word.lower() in _KEYWORDS else word
+    return word if re.fullmatch(_WORD, word) and word not in _KEYWORDS else f"x{word}"
 
 
-def _bif_state(name: str) -> str:
-    return name if re.fullmatch(r"[0-9]+", name) else _identifier(name)
-
-
-def _hugin_state(name: str) -> str:
-    return _bif_state(name)
-
-
-def _portable(network: Network, state_name: Callable[[str], str]) -> tuple[Network, list[str]]:
-    names = _renamed(network.names, _identifier)
+def _portable(network: Network, variable_name: str, state_name: str) -> tuple[Network, list[str]]:
+    names = _renamed(network.names, variable_name)
     notes = [f"Renamed {old!r} to {new!r}." for old, new in names.items() if old != new]
     variables = []
     for variable in network.variables:
@@ -91,11 +90,13 @@ def _portable(network: Network, state_name: Callable[[str], str]) -> tuple[Netwo
             notes.append(f"Renamed states of {variable.name!r}: {', '.join(changes)}.")
         parents = [names[parent] for parent in variable.parents]
         variables.append(Variable(names[variable.name], states.values(), parents, variable.table))
-    return Network(variables, network.name, network.learned_structure), notes
+    name = _legal(_WORD, network.name or "unnamed")
+    return Network(variables, name, network.learned_structure), notes
 
 
-def _renamed(names: Sequence[str], legal: Callable[[str], str]) -> dict[str, str]:
+def _renamed(names: Sequence[str], allowed: str) -> dict[str, str]:
     """Legal names stay as they are, and the others get distinct legal ones."""
+    legal = partial(_legal, allowed)
     taken = {name for name in names if legal(name) == name}
     renamed, serial = {}, itertools.count(2)
     for name in names:

@@ -40,7 +40,3 @@ def without_comments(text: str, comment: str) -> str:
 def unquote(word: str) -> str:
     quoted = len(word) > 1 and word[0] == word[-1] == '"'
     return re.sub(r'\\(["\\])', r"\1", word[1:-1]) if quoted else str(word)
-
-
-def quote(text: str) -> str:
-    return '"' + re.sub(r'(["\\])', r"\\\1", text) + '"'

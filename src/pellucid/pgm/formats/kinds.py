@@ -31,6 +31,22 @@ def kind_of(model: object) -> str:
     raise UnsupportedError(f"A {type(model).__name__} is not one of: {', '.join(KINDS)}.")
 
 
+def facts_of(model: Any) -> list[tuple[str, str]]:
+    """A short description of a model, as names and values."""
+    from pellucid.pgm.graph.dag import Dag, count_parameters
+
+    if hasattr(model, "describe"):
+        facts = [("summary", model.describe())]
+    else:
+        origin = ", learned from data" * model.learned_structure
+        facts = [
+            ("variables", f"{len(model):,}"),
+            ("arrows", f"{len(Dag(model).arrows):,}{origin}"),
+        ]
+    notes = [("note", note) for note in getattr(model, "notes", ())]
+    return [*facts, ("free parameters", f"{count_parameters(model).free:,}"), *notes]
+
+
 def model_to_data(model: Any) -> dict[str, Any]:
     fields = network_to_data(model) if isinstance(model, Network) else model.to_data()
     return {"pellucid": FORMAT_VERSION, "kind": kind_of(model), **fields}

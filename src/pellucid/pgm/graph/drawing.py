@@ -3,7 +3,7 @@
 import html
 import itertools
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,15 +43,16 @@ class _Picture:
     def title(self, node: str) -> str:
         return f"do({_shortened(node)})" if node in self.forced else _shortened(node)
 
-    def size(self, node: str) -> Point:
-        rows = self.rows[node]
-        widths = [
-            _text_width(row.label, 11)
-            + (0 if row.probability is None else _BAR_WIDTH + _FIGURE_WIDTH + 6)
-            for row in rows
-        ]
-        width = max([_text_width(self.title(node), 13.5) + 6, 20, *widths]) + 2 * _PADDING
-        return round(width), _TITLE_HEIGHT + (len(rows) * _ROW_HEIGHT + 4 if rows else 4)
+
+def node_size(title: str, rows: Sequence[_Row] = ()) -> Point:
+    """The width and height that hold a node's text."""
+    widths = [
+        _text_width(row.label, 11)
+        + (_BAR_WIDTH + _FIGURE_WIDTH + 6) * (row.probability is not None)
+        for row in rows
+    ]
+    width = max([_text_width(title, 13.5) + 6, 20, *widths]) + 2 * _PADDING
+    return round(width), _TITLE_HEIGHT + len(rows) * _ROW_HEIGHT + 4
 
 
 def draw_svg(
@@ -62,7 +63,7 @@ def draw_svg(
     `beliefs` is a posterior, or any mapping from a node to its probabilities by state.
     """
     picture = _Picture(model, observed, beliefs, do)
-    sizes = {node: picture.size(node) for node in picture.dag.names}
+    sizes = {node: node_size(picture.title(node), rows) for node, rows in picture.rows.items()}
     layout = lay_out(picture.dag, sizes, picture.plates)
     width, height = round(layout.width), round(layout.height)
     parts = [

@@ -245,7 +245,7 @@ def _measure(
             (end, spans[layers.depth[chain[-1]]][0]),
             (end, nodes[child].y - nodes[child].height / 2),
         ]
-        routes[parent, child] = list(dict.fromkeys(points))
+        routes[parent, child] = list(dict.fromkeys((round(x, 2), round(y, 2)) for x, y in points))
     width = max(x + width / 2 for x, width in zip(xs, layers.width, strict=True)) + margin
     boxes = [_around([nodes[node] for node in plate.nodes], plate.label) for plate in plates]
     width = max([width, *(box.x + box.width / 2 + MARGIN for box in boxes)])

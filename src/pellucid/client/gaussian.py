@@ -1,0 +1,101 @@
+"""Calls about linear-Gaussian networks."""
+
+import html
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from pellucid.client.calls import Calls
+from pellucid.v1.gaussian_pb2 import QueryGaussianRequest, QueryGaussianResponse
+from pellucid.v1.gaussian_pb2_grpc import GaussianServiceStub
+
+Value = float | str | Iterable[float]
+
+
+class Belief(NamedTuple):
+    """Numbers for a scalar variable. For a vector, lists, and the covariance as `variance`."""
+
+    mean: Any
+    variance: Any
+    sd: Any
+
+
+class GaussianAnswer(Mapping[str, Belief]):
+    """Each target's marginal by name. `columns`, `mean` and `covariance` need `joint=True`."""
+
+    def __init__(self, message: QueryGaussianResponse) -> None:
+        self.message, self.log_evidence, self.method = message, message.log_evidence, message.method
+        self.columns, self.mean = tuple(message.joint.columns), list(message.joint.mean)
+        self.covariance = _matrix(message.joint)
+        self._marginals = {normal.variable: normal for normal in message.marginals}
+
+    def __getitem__(self, name: str) -> Belief:
+        normal = self._marginals[name]
+        covariance = _matrix(normal)
+        sd = [row[index] ** 0.5 for index, row in enumerate(covariance)]
+        if len(sd) == 1:
+            return Belief(normal.mean[0], covariance[0][0], sd[0])
+        return Belief(list(normal.mean), covariance, sd)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._marginals)
+
+    def __len__(self) -> int:
+        return len(self._marginals)
+
+    def __repr__(self) -> str:
+        return f"GaussianAnswer({dict(self)}, log_evidence={self.log_evidence})"
+
+    def components(self) -> Iterator[tuple[str, float, float]]:
+        """The name, mean and standard deviation of every component of every target."""
+        for normal in self.message.marginals:
+            variances = normal.covariance[:: len(normal.mean) + 1]
+            yield from zip(normal.columns, normal.mean, (v**0.5 for v in variances), strict=True)
+
+    def _repr_html_(self) -> str:
+        rows = "".join(
+            f"<tr><th>{html.escape(name)}</th><td>{mean:.5g}</td><td>{sd:.4g}</td></tr>"
+            for name, mean, sd in self.components()
+        )
+        return f"<table><tr><th></th><th>mean</th><th>sd</th></tr>{rows}</table>"
+
+
+class GaussianCalls(Calls):
+    def query_gaussian(
+        self,
+        model: str,
+        given: Mapping[str, Value] | None = None,
+        targets: Sequence[str] = (),
+        *,
+        do: Mapping[str, Value] | None = None,
+        assume_causal: bool = False,
+        joint: bool = False,
+    ) -> GaussianAnswer:
+        """Means and variances in a linear-Gaussian network, given findings and interventions."""
+        request = QueryGaussianRequest(
+            model=model,
+            targets=as_names(targets),
+            given=as_texts(given),
+            do=as_texts(do),
+            assume_causal=assume_causal,
+            joint=joint,
+        )
+        return GaussianAnswer(self._stub(GaussianServiceStub).QueryGaussian(request))
+
+
+def as_texts(values: Mapping[str, Value] | None) -> dict[str, str]:
+    """States and numbers as the API takes them, with commas between a vector's components."""
+    return {
+        name: ",".join(map(str, value))
+        if isinstance(value, Iterable) and not isinstance(value, str)
+        else str(value)
+        for name, value in (values or {}).items()
+    }
+
+
+def as_names(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _matrix(normal: QueryGaussianResponse.Normal) -> list[list[float]]:
+    size = len(normal.mean)
+    return [list(normal.covariance[row * size : (row + 1) * size]) for row in range(size)]
