@@ -69,7 +69,7 @@ def test_a_sparse_hmm(data):
     assert ours.log_likelihood(data[0].numpy())[0] == pytest.approx(
         float(theirs.log_probability(data)[0]), abs=1e-4
     )
-    assert ours.sample_table(10_000, seed=0)["state"][-1] == "late"
+    assert ours.sample_columns(10_000, seed=0)["state"][-1] == "late"
 
 
 @each_family

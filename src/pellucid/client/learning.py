@@ -1,7 +1,51 @@
-"""Calls on LearningService."""
+"""Fitting probabilistic models."""
 
-from pellucid.client.calls import Calls
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from pellucid.client.calls import Calls, Source
+from pellucid.client.sequence import table_source
+from pellucid.errors import InvalidInputError, suggest
+from pellucid.v1 import learning_pb2 as pb
+from pellucid.v1.learning_pb2_grpc import LearningServiceStub
+
+if TYPE_CHECKING:
+    from pellucid.client.job import Job
 
 
 class LearningCalls(Calls):
-    pass
+    def fit(
+        self,
+        kind: str,
+        table: Source | Mapping[str, Any],
+        name: str = "",
+        *,
+        file_name: str = "",
+        template: Source | None = None,
+        required: Iterable[tuple[str, str]] = (),
+        forbidden: Iterable[tuple[str, str]] = (),
+        request_id: str = "",
+        **options: Any,
+    ) -> "Job[pb.FitResponse]":
+        """Start fitting a model to a file, a dict of columns or a data frame.
+
+        With a `name`, the model goes into the catalog. The result holds its file either way.
+        Arrows are (parent, child). `FitOptions` lists the other options.
+        """
+        known = pb.FitOptions.DESCRIPTOR.fields_by_name
+        for option in options.keys() - set(known):
+            raise InvalidInputError(f"There is no option {option!r}. {suggest(option, known)}")
+        request = pb.FitRequest(
+            kind=kind,
+            table=self.attach(table_source(table)),
+            options=pb.FitOptions(
+                template=None if template is None else self.attach(template),
+                required=[pb.FitArrow(parent=parent, child=child) for parent, child in required],
+                forbidden=[pb.FitArrow(parent=parent, child=child) for parent, child in forbidden],
+                **options,
+            ),
+            name=name,
+            file_name=file_name,
+            request_id=request_id,
+        )
+        return self._submit(self._stub(LearningServiceStub).Fit, request, pb.FitResponse)

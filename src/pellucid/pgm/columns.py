@@ -115,7 +115,7 @@ def infer_features(
 ) -> list[Feature]:
     """Every column's kind. `kinds` overrides by name, and its key `*` stands for all the rest.
 
-    Without `counts`, every column of numbers is normal.
+    An empty kind is inferred. Without `counts`, every column of numbers is normal.
     """
     stated = {
         name if name == "*" else frame.name_of(name): _OTHER_NAMES.get(fold(kind), fold(kind))

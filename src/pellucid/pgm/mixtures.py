@@ -1,6 +1,7 @@
 """Naive Bayes classifiers and mixtures: one hidden choice, then a row drawn given that choice."""
 
-from collections.abc import Iterable, Mapping
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -8,16 +9,21 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pellucid.errors import ImpossibleEvidenceError, InvalidInputError
+from pellucid.errors import ImpossibleEvidenceError, InvalidInputError, suggest
+from pellucid.pgm.case_answers import CaseAnswers
 from pellucid.pgm.columns import Data, Frame, encode
 from pellucid.pgm.emissions.family import Family
 from pellucid.pgm.emissions.product import Emissions, read_family
 from pellucid.pgm.formats.plain import structured
+from pellucid.pgm.formats.source import Source
 from pellucid.pgm.graph.dag import Diagram, Plate
 from pellucid.pgm.names import Names
 from pellucid.pgm.parameters import Floats, distributions, generator, log, require_room
 from pellucid.pgm.posterior import Posterior
+from pellucid.pgm.tables import Table, open_table
+from pellucid.progress import Progress, silent
 
+_BATCH_CELLS = 250_000
 IMPOSSIBLE_ROW = "These values are impossible in every class. Check them against the model."
 
 
@@ -110,6 +116,67 @@ class Mixture:
         beliefs = dict(zip(self.classes, found.probabilities[0].tolist(), strict=True))
         return Posterior({self.target: beliefs}, float(found.log_likelihood[0]), "exact")
 
+    def query_cases(
+        self,
+        cases: Source | Table,
+        given: Mapping[str, Any] | None = None,
+        *,
+        keep: Iterable[str] = (),
+        progress: Progress = silent,
+    ) -> Iterator[CaseAnswers]:
+        """`query` for each row of a table, a batch at a time. `given` holds for every row.
+
+        A column of the target is passed through, as are those in `keep`.
+        """
+        table = cases if isinstance(cases, Table) else open_table(cases)
+        with contextlib.nullcontext() if isinstance(table, Table) else contextlib.closing(table):
+            shared = self._row(given or {})
+            kept, sources = self._match(table.names, keep, shared[0])
+            step = max(1, _BATCH_CELLS // len(self.classes))
+            for whole in [table] if isinstance(table, Table) else table:
+                progress(getattr(table, "fraction", 0.0))
+                faults, values = dict(whole.errors), np.repeat(shared, len(whole), axis=0)
+                if sources and len(whole):
+                    present = [self.features[source] for source in sources]
+                    values[:, sources] = encode(Frame(whole), present, faults)
+                for first in range(0, len(whole), step):
+                    rows = range(first, min(first + step, len(whole)))
+                    failed = {row - first: faults[row] for row in rows if row in faults}
+                    part = whole.select(kept).take(slice(first, rows.stop))
+                    yield self._answers(part, values[first : rows.stop], failed)
+
+    def _match(
+        self, header: Sequence[str], keep: Iterable[str], shared: Floats
+    ) -> tuple[list[str], list[int]]:
+        """The columns to pass through, and the features that the table holds."""
+        columns = Names(header, "column")
+        wanted = {columns.find(self.target), *map(columns.index, keep)}
+        kept, sources = [name for place, name in enumerate(header) if place in wanted], []
+        for name in header:
+            position = self.emissions.names.find(name)
+            if position is None and name not in kept:
+                raise InvalidInputError(
+                    f"The model has no column {name!r}. To pass it through to the answers, name "
+                    f"it with --keep. {suggest(name, self.emissions.names.exact)}"
+                )
+            if position is not None:
+                if position in sources or not np.isnan(shared[position]):
+                    raise InvalidInputError(f"The column {name!r} is given twice. Remove one.")
+                sources.append(position)
+        return kept, sources
+
+    def _answers(self, kept: Table, values: Floats, faults: dict[int, str]) -> CaseAnswers:
+        found = self.weigh(values, faults)
+        found.probabilities[list(faults)] = found.log_likelihood[list(faults)] = np.nan
+        errors = {
+            row: (ImpossibleEvidenceError if fault == IMPOSSIBLE_ROW else InvalidInputError)(fault)
+            for row, fault in sorted(faults.items())
+        }
+        states = {self.target: self.classes}
+        return CaseAnswers(
+            kept.lines, kept.columns, states, found.probabilities, found.log_likelihood, errors
+        )
+
     def shares(self, given: Mapping[str, Any], label: str = "", rival: str = "") -> Shares:
         """Each given feature's share of the log odds; by default, of the two likeliest classes."""
         row = self._row(given)
@@ -139,7 +206,7 @@ class Mixture:
             cells[self.emissions.names.index(name)] = value
         return encode(Frame([cells], list(self.emissions.names.exact)), self.features)
 
-    def sample_table(self, count: int, seed: int | None = None) -> dict[str, NDArray[Any]]:
+    def sample_columns(self, count: int, seed: int | None = None) -> dict[str, NDArray[Any]]:
         """Rows drawn from the model, with the class that each came from."""
         require_room(count, len(self.features) + 1)
         random = generator(seed)

@@ -36,7 +36,7 @@ def test_density_and_moments(family, peer):
 
 @each_family
 def test_a_fit_to_samples_recovers_the_parameters(family, peer):
-    rows = Mixture("ab", [0.5, 0.5], [family]).sample_table(8000, seed=0)
+    rows = Mixture("ab", [0.5, 0.5], [family]).sample_columns(8000, seed=0)
     (fitted,) = fit_classifier(rows, "cluster", kinds={"x": family.name}).model.emissions.families
     for name, values in family.parameters.items():
         np.testing.assert_allclose(fitted[name], values, rtol=0.07, atol=0.07)
@@ -44,7 +44,7 @@ def test_a_fit_to_samples_recovers_the_parameters(family, peer):
 
 @each_family
 def test_em_never_lowers_its_objective(family, peer):
-    x = Mixture("ab", [0.4, 0.6], [family]).sample_table(200, seed=1)["x"].astype(float)
+    x = Mixture("ab", [0.4, 0.6], [family]).sample_columns(200, seed=1)["x"].astype(float)
     x[::9] = np.nan
     fitted = fit_mixture({"x": x}, 3, kinds={"x": family.name}, search=Search(1, 25, 0))
     assert np.diff(fitted.objective).min() > -1e-8
@@ -80,7 +80,7 @@ def test_a_joint_normal_sums_out_and_learns_through_gaps():
     assert score[:, 0] == pytest.approx(
         [stats.multivariate_normal([0, 1], [2, 3]).logpdf([1, 2]), 0]
     )
-    rows = Mixture("a", [1], [family]).sample_table(4000, seed=0)
+    rows = Mixture("a", [1], [family]).sample_columns(4000, seed=0)
     # Whether y is missing depends on x, so the complete rows alone would give a low mean.
     data = {"x": rows["x"], "y": np.where(rows["x"] > 0.5, np.nan, rows["y"]), "z": rows["z"]}
     fitted = fit_mixture(data, 1, search=Search(1))

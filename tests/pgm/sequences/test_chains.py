@@ -48,8 +48,8 @@ def test_ten_states_have_the_textbook_number_of_parameters(order, count):
 
 def test_a_fit_to_a_long_sample_recovers_the_table():
     chain = random_chain(2, 1)
-    assert len(chain.sample_table(1, seed=0)["symbol"]) == 1
-    fitted = fit_chain(chain.sample_table(60_000, seed=0), 2).model
+    assert len(chain.sample_columns(1, seed=0)["symbol"]) == 1
+    fitted = fit_chain(chain.sample_columns(60_000, seed=0), 2).model
     np.testing.assert_allclose(fitted.transitions, chain.transitions, atol=0.04)
     assert MarkovChain.from_data(fitted.to_data()).predict() == pytest.approx(fitted.predict())
 

@@ -142,7 +142,7 @@ def weather():
 
 
 def test_a_seeded_fit_recovers_the_model_through_gaps(weather):
-    drawn = weather.sample_table(4000, seed=1)
+    drawn = weather.sample_columns(4000, seed=1)
     data = {"wind": np.where(np.arange(4000) % 7, drawn["wind"], np.nan), "sky": drawn["sky"]}
     fitted, again = (fit_hmm(data, 2, search=Search(restarts=2)) for _ in range(2))
     np.testing.assert_allclose(fitted.model.transitions, weather.transitions, atol=0.03)
@@ -151,7 +151,7 @@ def test_a_seeded_fit_recovers_the_model_through_gaps(weather):
 
 
 def test_labelled_steps_name_the_states(weather):
-    data = weather.sample_table(2000, seed=2)
+    data = weather.sample_columns(2000, seed=2)
     data["state"] = np.where(np.arange(2000) < 100, data["state"], "")
     model = fit_hmm(data, target="state").model
     assert model.states == ("calm", "storm")
@@ -191,4 +191,4 @@ def test_wrong_observations_are_refused_in_words(weather):
     with pytest.raises(InvalidInputError, match="lengths add up to 3"):
         weather.smooth([[1, "clear"]], [1, 2])
     with pytest.raises(LimitExceededError):
-        weather.sample_table(10**9)
+        weather.sample_columns(10**9)

@@ -28,7 +28,7 @@ def random_model(size, width, seed, noise_rank=None):
 
 
 def observe(model, steps, seed, gaps):
-    drawn = model.sample_table(steps, seed)
+    drawn = model.sample_columns(steps, seed)
     values = np.column_stack([drawn[column] for column in model.columns])
     return np.where(np.random.default_rng(seed).random(values.shape) < gaps, np.nan, values)
 

@@ -14,7 +14,7 @@ from pellucid.pgm.backend import pomegranate, torch
 from pellucid.pgm.columns import Feature
 from pellucid.pgm.parameters import Floats, Integers, finite
 
-_BLOCK = 32_768  # Numbers handed to PyTorch at once: in cache, and too few for it to use threads.
+_BLOCK = 131_072  # Numbers handed to pomegranate at once, so that its temporaries stay in cache.
 _SUBSAMPLE = 10_000
 
 

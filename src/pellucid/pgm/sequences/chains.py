@@ -108,7 +108,7 @@ class MarkovChain:
             refuse_step(series.layout.place(int(chances.argmin())))
         return chances, ahead
 
-    def sample_table(self, count: int, seed: int | None = None) -> dict[str, NDArray[Any]]:
+    def sample_columns(self, count: int, seed: int | None = None) -> dict[str, NDArray[Any]]:
         """One sequence of `count` symbols."""
         require_room(count, 1)
         random, size, context, head = generator(seed), len(self.symbols), 0, []
@@ -199,7 +199,8 @@ def fit_chain(
     """Count each run of symbols that has no gap in it, plus `pseudocount`."""
     require_pseudocount(pseudocount)
     frame = Frame(data, None if hasattr(data, "items") else ["symbol"])
-    columns, series = training_series(frame, {"*": CATEGORICAL, **(kinds or {})}, lengths, by, time)
+    kinds = {name: kind or CATEGORICAL for name, kind in ({"*": ""} | dict(kinds or {})).items()}
+    columns, series = training_series(frame, kinds, lengths, by, time)
     feature, *others = used(columns)
     if others or feature.kind != CATEGORICAL:
         raise InvalidInputError(

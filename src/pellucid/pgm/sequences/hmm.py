@@ -184,7 +184,7 @@ class HiddenMarkovModel:
         """What to call the state beside the columns, one of which may be named `state`."""
         return self.emissions.unused_name("state")
 
-    def sample_table(self, count: int, seed: int | None = None) -> dict[str, NDArray[Any]]:
+    def sample_columns(self, count: int, seed: int | None = None) -> dict[str, NDArray[Any]]:
         """One sequence of `count` steps, with its states. With `ends`, it may stop sooner."""
         require_room(count, len(self.features) + 1)
         random, size = generator(seed), len(self.states)

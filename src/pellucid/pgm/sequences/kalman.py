@@ -5,16 +5,31 @@ changing, both passes reuse them and update only the means.
 """
 
 import numpy as np
+from numba import njit
 
 from pellucid.pgm.compiled import kernel, subroutine
 from pellucid.pgm.parameters import Floats, Integers
 
 _SETTLED = 1e-14  # Relative change in a covariance that is put down to rounding.
+_WORTH_BLAS = 256  # Multiplications.
+
+
+@njit(_nrt=True)  # np.dot needs the reference counting that subroutines go without.
+def _blas(left: Floats, right: Floats, out: Floats) -> None:
+    np.dot(left, right, out)
 
 
 @subroutine
 def _multiply(left: Floats, right: Floats, out: Floats) -> None:
-    """Zeros on the left are skipped: trends and seasons make sparse matrices."""
+    """BLAS pays only for large, dense matrices. Trends and seasons make sparse ones."""
+    if left.size * out.shape[1] >= _WORTH_BLAS:
+        filled = 0
+        for i in range(len(left)):
+            for k in range(left.shape[1]):
+                filled += left[i, k] != 0
+        if filled * 8 > left.size:
+            _blas(left, right, out)
+            return
     for i in range(len(left)):
         for j in range(out.shape[1]):
             out[i, j] = 0.0
@@ -67,13 +82,20 @@ def _substitute(root: Floats, rows: Floats, transposed: bool) -> None:
     size = len(root)
     for step in range(size):
         i = size - 1 - step if transposed else step
-        for k in range(i + 1 if transposed else 0, size if transposed else i):
-            factor = root[k, i] if transposed else root[i, k]
-            for j in range(rows.shape[1]):
-                rows[i, j] -= factor * rows[k, j]
+        target, factors = rows[i], root[:, i] if transposed else root[i, :]
+        first, end = (i + 1, size) if transposed else (0, i)
+        for k in range(first, end - 3, 4):  # Four rows at once: a quarter of the stores.
+            a, b, c, d = rows[k], rows[k + 1], rows[k + 2], rows[k + 3]
+            p, q, r, s = factors[k], factors[k + 1], factors[k + 2], factors[k + 3]
+            for j in range(len(target)):
+                target[j] -= p * a[j] + q * b[j] + r * c[j] + s * d[j]
+        for k in range(end - (end - first) % 4, end):
+            a, p = rows[k], factors[k]
+            for j in range(len(target)):
+                target[j] -= p * a[j]
         inverse = 1 / root[i, i] if root[i, i] > 0 else 0.0
-        for j in range(rows.shape[1]):
-            rows[i, j] *= inverse
+        for j in range(len(target)):
+            target[j] *= inverse
 
 
 @subroutine
@@ -113,7 +135,7 @@ def kalman_filter(
     kept = len(values) if keep else len(bounds) - 1
     steps, means = np.empty(len(values)), np.empty((kept, size))
     covariances, work = np.empty((kept, size, size)), np.empty((2, size, size))
-    predicted, latest, filtered = np.empty((3, size, size))
+    predicted, latest, filtered = work[0].copy(), work[0].copy(), work[0].copy()
     gain, gain_t = np.empty((width, size)), np.empty((size, width))
     root, seen = np.empty((width, width)), np.zeros(width, np.bool_)
     mean, moved, surprise, height = np.empty(size), np.empty(size), np.empty(width), 0.0
@@ -181,8 +203,10 @@ def smooth_back(
 ) -> Floats:
     """Turn filtered states into smoothed ones. Returns the sum of cov(next state, state)."""
     size = len(transition)
-    filtered, predicted, root, gain, gain_t = np.zeros((5, size, size))
-    change, lagged, total = np.zeros((3, size, size))
+    # Indexed, not unpacked: numba would forget that they are contiguous.
+    square = np.zeros((9, size, size))
+    filtered, predicted, root, gain, gain_t = square[0], square[1], square[2], square[3], square[4]
+    change, carried, lagged, total = square[5], square[6], square[7], square[8]
     work, error = np.empty((2, size, size)), np.empty(size)
     for s in range(len(bounds) - 1):
         settled = False
@@ -191,7 +215,8 @@ def smooth_back(
             if t == bounds[s + 1] - 2 or not _same(covariances[t], filtered):
                 _copy(covariances[t], filtered)
                 _spread(transition, filtered, noise, work, predicted)
-                _copy(work[0], gain_t)
+                _copy(work[0], carried)
+                _copy(carried, gain_t)
                 _copy(predicted, root)
                 _cholesky(root)
                 _substitute(root, gain_t, False)
@@ -205,11 +230,10 @@ def smooth_back(
                     for j in range(size):
                         change[i, j] = following[i, j] - predicted[i, j]
                 _spread(gain, change, filtered, work, covariances[t])
-                # work[1] is now change gain', and predicted gain' is transition filtered.
-                _multiply(transition, filtered, lagged)
+                # work[1] is now change gain', and carried is predicted gain'.
                 for i in range(size):
                     for j in range(size):
-                        lagged[i, j] += work[1, i, j]
+                        lagged[i, j] = carried[i, j] + work[1, i, j]
                 settled = _same(covariances[t], following)
             for i in range(size):
                 rest = means[t + 1, i]

@@ -1,7 +1,8 @@
 """Linear-Gaussian state-space models."""
 
+import copy
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Any, ClassVar, Self
 
@@ -131,6 +132,9 @@ class StateSpaceModel:
         """The state given the whole sequence."""
         return self.smooth_with_lags(self.read(data, lengths))[0]
 
+    def stream(self) -> "OnlineKalman":
+        return OnlineKalman(self)
+
     def smooth_with_lags(self, series: Series) -> tuple[Track, Floats]:
         """Also the sum over steps of cov(next state, state), which EM needs."""
         track, bounds = self._filter(series, keep=True), series.layout.bounds
@@ -180,7 +184,7 @@ class StateSpaceModel:
         ahead = Track(self.states, next(joined), next(joined), last.log_likelihoods)
         return Forecast(dict[str, Band | Chances](self.expected(ahead, coverage, noisy=True)))
 
-    def sample_table(self, count: int, seed: int | None = None) -> dict[str, NDArray[Any]]:
+    def sample_columns(self, count: int, seed: int | None = None) -> dict[str, NDArray[Any]]:
         """One sequence of `count` steps, with its states. It sets out from `start_mean`."""
         require_room(count, len(self.states) + len(self.columns))
         random = generator(seed)
@@ -208,6 +212,26 @@ class StateSpaceModel:
     @classmethod
     def from_data(cls, data: object) -> Self:
         return cls(**msgspec.structs.asdict(structured(data, _Stored)))
+
+
+class OnlineKalman:
+    """Filters observations as they arrive, in constant memory."""
+
+    def __init__(self, model: StateSpaceModel) -> None:
+        self.model = model
+        self.steps = 0
+        self.log_likelihood = 0.0
+        self._resumed = copy.copy(model)  # Its start is the next step's prediction.
+
+    def update(self, data: Data) -> Track:
+        """Take one or more further steps. A refused one leaves the filter as it was."""
+        track, moves = self._resumed.filter(data), self.model.transition
+        self._resumed.start_mean = moves @ track.means[-1]
+        spread = moves @ track.covariances[-1] @ moves.T + self.model.transition_noise
+        self._resumed.start_covariance = (spread + spread.T) / 2
+        self.steps += len(track.means)
+        self.log_likelihood += track.log_likelihood
+        return replace(track, log_likelihoods=np.array([self.log_likelihood]))
 
 
 @kernel
