@@ -15,7 +15,7 @@ from pellucid.errors import (
     LimitExceededError,
 )
 from pellucid.pgm import Network, Variable, read_network
-from pellucid.pgm.exact import engine, splitting
+from pellucid.pgm.exact import engine, solution, splitting
 from tests.pgm.enumeration import (
     FUEL_GAUGE,
     chain,
@@ -50,7 +50,9 @@ def test_setting_the_gauge_says_nothing_about_the_tank(fuel):
     assert fuel.query(do={"Gauge": "empty"})["Tank"]["empty"] == pytest.approx(0.1)
 
 
-@pytest.mark.parametrize("route", ["one fixed plan", "a plan a query", "several passes", "logs"])
+@pytest.mark.parametrize(
+    "route", ["one fixed plan", "a plan a query", "several passes", "rebuilt", "logs"]
+)
 @settings(max_examples=120)
 @given(seed=seeds)
 def test_marginals_match_enumeration(route, seed):
@@ -63,9 +65,12 @@ def test_marginals_match_enumeration(route, seed):
             patch.setattr(engine, "FIXED_ENTRIES", -math.inf)
         if route == "several passes":
             patch.setattr(splitting, "PASS_COST", -0.01)
+        if route == "rebuilt" or (route == "logs" and seed % 3):
+            patch.setattr(engine, "STORED_ENTRIES", 0)
+            patch.setattr(solution, "STRETCH_ENTRIES", 20)
         if route == "logs":
             collect = engine.collect
-            patch.setattr(engine, "collect", lambda *given: given[3] and collect(*given))
+            patch.setattr(engine, "collect", lambda *given: given[1].logs and collect(*given))
         if not joint.sum():
             with pytest.raises(ImpossibleEvidenceError):
                 network.query(targets=targets, **findings)
@@ -101,6 +106,24 @@ def test_joints_map_and_mpe_match_enumeration(seed, count):
         chosen = tuple(network[name].states.index(best.states[name]) for name in names)
         assert table[chosen] == pytest.approx(table.max())
         assert best.probability == pytest.approx(table.max())
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_tables_of_many_panels_match_enumeration(seed, monkeypatch):
+    network = random_network(seed, size=8, zeros=0.1, parents=30, states=(4, 5))
+    seen, targets = {"v7": network.sample(1)["v7"][0]}, ["v4", "v0", "v2", "v1", "v6", "v5"]
+    joint = whole_joint(network, seen)
+    expected = summed_to(network, joint, targets)
+    found = network.joint(seen, targets).probabilities
+    assert np.allclose(list(found.values()), expected.ravel(), 0, 1e-12)
+    best = network.most_probable(seen, targets)
+    assert found[tuple(best.states.values())] == pytest.approx(expected.max())
+    drawn = network.sample(4000, seen)
+    assert min(found[states] for states in zip(*map(drawn.get, targets), strict=True)) > 0
+    monkeypatch.setattr(engine, "STORED_ENTRIES", 0)
+    for name, states in network.query(seen).items():
+        assert list(states.values()) == pytest.approx(summed_to(network, joint, [name]), abs=1e-12)
+        assert np.mean(drawn[name] == "s0") == pytest.approx(states["s0"], abs=0.04)
 
 
 def test_a_long_observed_chain_does_not_underflow():

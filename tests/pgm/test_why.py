@@ -9,16 +9,17 @@ from pellucid.errors import InvalidInputError
 from pellucid.pgm import Network, Variable, read_network
 from tests.pgm.enumeration import FUEL_GAUGE, random_network, summed_to, whole_joint
 
+RINGS = [0.95, 0.05, 0.94, 0.06, 0.29, 0.71, 0.001, 0.999]
 EARTHQUAKE = Network(
     [
         Variable("Burglary", "yn", [], [0.01, 0.99]),
         Variable("Quake", "yn", [], [0.02, 0.98]),
-        Variable("Alarm", "yn", ["Burglary", "Quake"], [0.95, 0.05, 0.94, 0.06, 0.29, 0.71, 0.001, 0.999]),
+        Variable("Alarm", "yn", ["Burglary", "Quake"], RINGS),
         Variable("Radio", "yn", ["Quake"], [0.9, 0.1, 0.001, 0.999]),
         Variable("John", "yn", ["Alarm"], [0.9, 0.1, 0.05, 0.95]),
         Variable("Mary", "yn", ["Alarm"], [0.95, 0.05, 0.01, 0.99]),
     ]
-)  # fmt: skip
+)
 
 
 def test_the_fuel_gauge():

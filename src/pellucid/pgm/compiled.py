@@ -1,14 +1,20 @@
 """How hot loops are compiled."""
 
+import logging
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered so that they vectorise. Infinities keep their meaning.
-_OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "nsz"}, "no_cfunc_wrapper": True}
+_OPTIONS = {
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "nsz", "contract"},
+    "no_cfunc_wrapper": True,
+}
 
 
 def kernel(function: Function) -> Function:
@@ -18,4 +24,24 @@ def kernel(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """Part of a kernel in the same file. It cannot allocate, so its array views cost nothing."""
-    return numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, _nrt=False, **_OPTIONS)(function)
+
+
+class _Announcer(event.Listener):
+    """Says once why the first use is slow. numba sends no event for code loaded from its cache."""
+
+    announced = False
+
+    def on_start(self, compiling: Any) -> None:
+        module = getattr(compiling.data["dispatcher"].py_func, "__module__", None) or ""
+        if not self.announced and module.startswith("pellucid."):
+            self.announced = True
+            logging.getLogger(__name__).warning(
+                "Compiling the inference kernels. This takes some seconds, and happens once."
+            )
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

@@ -189,7 +189,7 @@ class Network:
         progress: Progress = silent,
         **findings: Unpack[Findings],
     ) -> Reasons:
-        """What moved a variable and what could. By default, the one that the findings moved most."""
+        """What moved a variable and what could. By default, the one that moved most."""
         from pellucid.pgm.why import why
 
         evidence, _ = self._resolve(given, None, findings)

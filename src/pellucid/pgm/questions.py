@@ -10,7 +10,8 @@ import numpy as np
 from pellucid.errors import InvalidInputError, LimitExceededError, suggest
 from pellucid.pgm.approximate import Estimate, loopy_marginals, weigh_likelihoods
 from pellucid.pgm.evidence import Evidence
-from pellucid.pgm.exact.engine import engine_of, log_evidence, memory_bytes
+from pellucid.pgm.exact.budget import memory_bytes
+from pellucid.pgm.exact.engine import engine_of, log_evidence
 from pellucid.pgm.exact.flat import Floats
 from pellucid.pgm.network import Network, Variable
 from pellucid.pgm.posterior import (
@@ -117,8 +118,8 @@ def joint(
         )
     engine = engine_of(network)
     wanted = engine.flags(targets)
-    solution = engine.eliminate_all(evidence, wanted, memory_mb, last=wanted)
-    engine.spread(solution, np.zeros(len(engine.owners)))
+    solution = engine.conditionals(evidence, wanted, memory_mb, last=wanted)
+    solution.spread(np.zeros(len(engine.owners)))
 
     # The first free target to go has a table over all of them; the rest have one state left.
     steps = [step for step, variable in enumerate(solution.ordering.variables) if wanted[variable]]
@@ -126,7 +127,8 @@ def joint(
     free = [step for step, states in zip(steps, live, strict=True) if len(states) > 1]
     axes = solution.ordering.variables[steps].tolist()
     table = np.zeros(engine.sizes[axes])
-    table[np.ix_(*live)] = solution.table(free[0]).reshape(list(map(len, live))) if free else 1.0
+    found = solution.table(free[0]).swapaxes(0, 1) if free else np.ones(1)
+    table[np.ix_(*live)] = found.reshape([len(states) for states in live])
     probabilities = table.transpose([axes.index(target) for target in targets]).ravel().tolist()
     combinations = itertools.product(*(variable.states for variable in variables))
     return Joint(
@@ -149,7 +151,7 @@ def most_probable(
     engine = engine_of(network)
     _, log_total = engine.marginals(evidence, [], memory_mb)
     wanted = engine.flags(targets)
-    solution = engine.eliminate_all(evidence, wanted, memory_mb, last=wanted, maximise=True)
+    solution = engine.conditionals(evidence, wanted, memory_mb, last=wanted, maximise=True)
     best = solution.best_states().tolist()
     return MostProbable(
         {
@@ -165,7 +167,7 @@ def cost(network: Network, evidence: Evidence, targets: Sequence[int] | None) ->
     """Of exact marginals. No table is built."""
     _, passes = engine_of(network).plan(evidence, targets)
     orderings = [ordering for ordering, _ in passes]
-    return Cost(sum(ordering.entries for ordering in orderings), memory_bytes(orderings))
+    return Cost(sum(ordering.entries for ordering in orderings), max(map(memory_bytes, orderings)))
 
 
 def warm_up() -> None:

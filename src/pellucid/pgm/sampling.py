@@ -33,20 +33,7 @@ class Conditional(NamedTuple):
     def draw(self, draws: Draws, random: np.random.Generator) -> Ints:
         """Fill in the variable's states. Returns the row that each sample used."""
         rows = np.zeros(draws.shape[1], np.int64)
-        steps = np.array(self.table.strides) // self.table.itemsize
-        uniforms = random.random(len(rows))
-        cells = self.table.ravel("K")
-        _draw(
-            draws,
-            self.variable,
-            self.given,
-            self.shape,
-            cells,
-            *steps,
-            len(self.table.T),
-            uniforms,
-            rows,
-        )
+        _draw(draws, *self, random.random(len(rows)), rows)
         return rows
 
 
@@ -91,7 +78,7 @@ def draw_batches(
     posterior: Sequence[tuple[Conditional, Ints]] = ()
     if evidence.findings:
         informed = with_ancestors(engine.structure(evidence), engine.flags(evidence.findings))
-        posterior = _conditionals(engine.eliminate_all(evidence, informed, memory_mb))
+        posterior = _conditionals(engine.conditionals(evidence, informed, memory_mb))
     prior = [own_conditional(network, evidence, v) for v in network.order if not informed[v]]
     for size in batch_sizes(network, count):
         draws = np.empty((len(network), size), np.int32)
@@ -128,7 +115,10 @@ def _conditionals(solution: Solution) -> list[tuple[Conditional, Ints]]:
         given, live = solution.neighbours(step), solution.live_states(step)
         counts[variable] = len(live)
         shape = np.array([counts[other] for other in given], np.int64)
-        conditionals.append((Conditional(variable, given, shape, solution.table(step).T), live))
+        panels = solution.table(step)
+        table = panels.reshape(-1, len(live))  # The same memory, a row for each column.
+        table[:] = panels.swapaxes(1, 2).reshape(table.shape)
+        conditionals.append((Conditional(variable, given, shape, table), live))
     return conditionals
 
 
@@ -139,9 +129,6 @@ def _draw(
     given: Ints,
     shape: Ints,
     table: Floats,
-    row_step: int,
-    state_step: int,
-    states: int,
     uniforms: Floats,
     rows: Ints,
 ) -> None:
@@ -151,8 +138,8 @@ def _draw(
             rows[sample] = rows[sample] * length + known[sample]
     for sample in range(len(rows)):
         below, chosen = 0.0, 0
-        for state in range(states):
-            probability = table[np.uint64(rows[sample] * row_step + state * state_step)]
+        for state in range(table.shape[1]):
+            probability = table[np.uint64(rows[sample]), state]
             # Rounding can leave a row's sum under the uniform; an impossible state never gains.
             chosen = state if (probability > 0) & (below <= uniforms[sample]) else chosen
             below += probability

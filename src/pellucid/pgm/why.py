@@ -67,7 +67,7 @@ class _Inquiry:
     ) -> None:
         self.network, self.evidence, self.engine = network, evidence, engine_of(network)
         self.memory_mb, self.progress = memory_mb, progress
-        self.findings = evidence.findings
+        self.findings = sorted(evidence.findings)
         self.known = self.engine.flags([*evidence.observed, *evidence.forced])
         self.asked = 0
 

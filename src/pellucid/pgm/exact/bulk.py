@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 
 from pellucid.errors import ImpossibleEvidenceError
 from pellucid.pgm.evidence import Evidence
-from pellucid.pgm.exact.engine import NO_COUNTS, Engine, allocate, engine_of
+from pellucid.pgm.exact.engine import Engine, engine_of
 from pellucid.pgm.exact.flat import Floats, Ints
 from pellucid.pgm.exact.layout import Plan, lay_out
 from pellucid.pgm.exact.ordering import choose_ordering
 from pellucid.pgm.exact.propagation import distribute
 from pellucid.pgm.exact.pruning import with_ancestors
+from pellucid.pgm.exact.solution import NO_COUNTS
 from pellucid.pgm.network import Network
 from pellucid.progress import Progress, silent
 
@@ -34,7 +35,7 @@ class Lanes:
         self._engine, self._plan, self._columns = engine, plan, columns
         self._shared = engine.weights(evidence)[:, None]
         self.width = int(np.clip(LANE_MEMORY_CELLS // plan.cells, 1, MAX_LANES))
-        self._memory = allocate(plan, self.width)
+        self._memory = np.empty(plan.cells * self.width)
         self._states = engine.all_states.live.astype(np.int32)[:, None]
 
     @classmethod
@@ -66,10 +67,10 @@ class Lanes:
         observed[self._columns] = cases.T
         observed = observed[self._engine.owners]
         weights = ((observed == self._states) | (observed < 0)) * self._shared
-        log_totals, marginals = np.empty(len(cases)), np.zeros(weights.shape)
-        self._engine.collect(self._plan, weights.ravel(), self._memory, log_totals)
+        plan, marginals = self._plan, np.zeros(weights.shape)
+        work, log_totals = self._engine.collect(plan, weights.ravel(), self._memory, len(cases))
         seeds = np.where(log_totals > -np.inf, seeds, 0.0)
-        distribute(self._plan, seeds, self._memory, marginals.ravel(), counts)
+        distribute(plan, work, 0, len(plan.buckets), seeds, marginals.ravel(), counts)
         return marginals, log_totals
 
 

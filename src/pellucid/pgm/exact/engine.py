@@ -1,30 +1,28 @@
 """One network, ready for exact questions."""
 
+import math
 import weakref
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from pellucid.errors import ImpossibleEvidenceError, LimitExceededError
+from pellucid.errors import ImpossibleEvidenceError
 from pellucid.pgm.evidence import Evidence
+from pellucid.pgm.exact.budget import STORED_ENTRIES, within_budget
 from pellucid.pgm.exact.flat import Flags, FlatNetwork, Floats, cut_arrows_into, flatten
-from pellucid.pgm.exact.layout import MAX_MAPPED_ENTRIES, Plan, lay_out
-from pellucid.pgm.exact.ordering import HOPELESS, Ordering, choose_ordering
-from pellucid.pgm.exact.propagation import CHUNK, collect, distribute
+from pellucid.pgm.exact.layout import Plan, lay_out
+from pellucid.pgm.exact.ordering import Ordering, choose_ordering
+from pellucid.pgm.exact.propagation import Work, collect
 from pellucid.pgm.exact.pruning import Domains, drop_dead_states, with_ancestors
-from pellucid.pgm.exact.solution import Solution
+from pellucid.pgm.exact.solution import Solution, Tick, carry_on, stretches
 from pellucid.pgm.exact.splitting import Pass, plan_passes
 from pellucid.pgm.network import Network
 from pellucid.progress import Progress, silent
-from pellucid.settings import load_settings
 
 # Running one plan for all evidence beats planning each query up to about this size.
 FIXED_ENTRIES, FIXED_ENTRIES_A_VARIABLE = 8_000, 150
-_MB = 2**20
-NO_COUNTS = np.empty(0)
-_ONE_LANE = np.ones(1)
 
 
 class Problem(NamedTuple):
@@ -86,13 +84,15 @@ class Engine:
         """The targets' posteriors, at their `cells`, and log P(evidence)."""
         marginals = np.zeros(len(self.owners))
         if self._fixed and not evidence.forced:
-            log_total = self.spread(self.solve(*self._fixed, self.weights(evidence)), marginals)
-        else:
-            problem, passes = self.plan(evidence, targets)
-            check_budget([ordering for ordering, _ in passes], memory_mb)
+            log_total = self._solve(*self._fixed, self.weights(evidence)).spread(marginals)
+            return marginals, log_evidence(evidence, log_total)
+        problem, passes = self.plan(evidence, targets)
+        with within_budget([ordering for ordering, _ in passes], memory_mb):
             for done, (ordering, answered) in enumerate(passes):
-                progress(done / len(passes))
-                log_total = self.spread(self.eliminate(problem, ordering, answered), marginals)
+                tick = partial(progress, done / len(passes))
+                log_total = self._eliminate(problem, ordering, answered, tick).spread(
+                    marginals, tick
+                )
         return marginals, log_evidence(evidence, log_total)
 
     def add_counts(
@@ -104,12 +104,33 @@ class Engine:
         memory_mb: int | None = None,
     ) -> float:
         """Add `weight` times P(family | evidence) to each entry. Returns log P(evidence)."""
-        solution = self.eliminate_all(
-            evidence, self.everything if wanted is None else wanted, memory_mb
+        wanted = self.everything if wanted is None else wanted
+        problem = self.shrink(evidence, wanted)
+        ordering = choose_ordering(
+            problem.flat, problem.needed, problem.domains.counts, self.nothing
         )
-        unused = np.zeros(len(self.owners))
-        distribute(solution.plan, np.full(1, weight, np.float64), solution.memory, unused, counts)
-        return log_evidence(evidence, solution.log_total)
+        with within_budget([ordering], memory_mb):
+            solution = self._eliminate(problem, ordering, wanted, carry_on)
+            seeds = np.full(1, weight, np.float64)
+            log_total = solution.spread(np.zeros(len(self.owners)), carry_on, seeds, counts)
+        return log_evidence(evidence, log_total)
+
+    def conditionals(
+        self,
+        evidence: Evidence,
+        wanted: Flags,
+        memory_mb: int | None,
+        last: Flags | None = None,
+        maximise: bool = False,
+    ) -> Solution:
+        """Stored tables to read. `last` go last: maximised, or else together in one table."""
+        problem = self.shrink(evidence, wanted)
+        flat, last = problem.flat, self.nothing if last is None else last
+        ordering = choose_ordering(flat, problem.needed, problem.domains.counts, last, not maximise)
+        with within_budget([ordering], memory_mb, stored=True):
+            maximised = last if maximise else self.nothing
+            plan = lay_out(flat, ordering, problem.domains, problem.weighted, wanted, maximised)
+            return self._solve(ordering, plan, problem.weights)
 
     def plan(self, evidence: Evidence, targets: Sequence[int] | None) -> tuple[Problem, list[Pass]]:
         wanted = self.flags(targets)
@@ -127,44 +148,35 @@ class Engine:
         weighted = self.flags(evidence.weighted) if evidence.weighted else self.nothing
         return Problem(flat, weights, observed, weighted, needed, domains)
 
-    def eliminate_all(
-        self,
-        evidence: Evidence,
-        wanted: Flags,
-        memory_mb: int | None,
-        last: Flags | None = None,
-        maximise: bool = False,
-    ) -> Solution:
-        """One pass. `last` go last: maximised with `maximise`, and otherwise in one table."""
-        problem = self.shrink(evidence, wanted)
-        last = self.nothing if last is None else last
-        counts = problem.domains.counts
-        ordering = choose_ordering(problem.flat, problem.needed, counts, last, not maximise)
-        check_budget([ordering], memory_mb)
-        return self.eliminate(problem, ordering, wanted, last if maximise else None)
+    def collect(
+        self, plan: Plan, weights: Floats, memory: Floats, lanes: int, tick: Tick = carry_on
+    ) -> tuple[Work, Floats]:
+        """Eliminate every variable. Returns what that leaves, and each lane's log total."""
+        work = Work(self.flat.entries, weights, False, memory, lanes)
+        while True:
+            log_totals = np.zeros(lanes)
+            for first, end in stretches(plan):
+                tick()
+                if not collect(plan, work, first, end, log_totals):
+                    break
+            else:
+                return work, log_totals
+            work = Work(self._log_entries, log_of(weights), True, memory, lanes)
 
-    def eliminate(
-        self, problem: Problem, ordering: Ordering, wanted: Flags, maximised: Flags | None = None
+    def _eliminate(
+        self, problem: Problem, ordering: Ordering, wanted: Flags, tick: Tick
     ) -> Solution:
-        maximised = self.nothing if maximised is None else maximised
-        plan = lay_out(problem.flat, ordering, problem.domains, problem.weighted, wanted, maximised)
-        return self.solve(ordering, plan, problem.weights)
+        flat, domains, stored = problem.flat, problem.domains, ordering.entries <= STORED_ENTRIES
+        plan = lay_out(flat, ordering, domains, problem.weighted, wanted, self.nothing, stored)
+        return self._solve(ordering, plan, problem.weights, tick)
 
-    def solve(self, ordering: Ordering, plan: Plan, weights: Floats) -> Solution:
-        memory, log_totals = allocate(plan, lanes=1), np.empty(1)
-        self.collect(plan, weights, memory, log_totals)
-        if log_totals[0] == -np.inf:
+    def _solve(
+        self, ordering: Ordering, plan: Plan, weights: Floats, tick: Tick = carry_on
+    ) -> Solution:
+        work, log_totals = self.collect(plan, weights, np.empty(plan.cells), 1, tick)
+        if (log_total := log_totals.item()) == -math.inf:
             raise impossible_evidence()
-        return Solution(ordering, plan, memory, float(log_totals[0]))
-
-    def collect(self, plan: Plan, weights: Floats, memory: Floats, log_totals: Floats) -> None:
-        if not collect(plan, self.flat.entries, weights, False, memory, log_totals):
-            collect(plan, self._log_entries, log_of(weights), True, memory, log_totals)
-
-    def spread(self, solution: Solution, marginals: Floats) -> float:
-        """Turn the kept tables into posteriors, and fill in `marginals`. Returns the log total."""
-        distribute(solution.plan, _ONE_LANE, solution.memory, marginals, NO_COUNTS)
-        return solution.log_total
+        return Solution(ordering, plan, work, log_total)
 
     @cached_property
     def _log_entries(self) -> Floats:
@@ -188,10 +200,6 @@ def engine_of(network: Network) -> Engine:
     return engine
 
 
-def allocate(plan: Plan, lanes: int) -> Floats:
-    return np.empty(plan.cells * lanes + 2 * CHUNK)
-
-
 def log_evidence(evidence: Evidence, log_total: float) -> float:
     """Without rounding's drift where the answer is known to be 0."""
     found = evidence.observed or evidence.weighted
@@ -203,27 +211,6 @@ def impossible_evidence() -> ImpossibleEvidenceError:
         "The evidence is impossible: the network gives it probability 0. "
         "Remove or correct a finding."
     )
-
-
-def memory_bytes(orderings: Iterable[Ordering]) -> float:
-    return 8 * max(ordering.entries + ordering.message_entries for ordering in orderings)
-
-
-def check_budget(orderings: Sequence[Ordering], memory_mb: int | None) -> None:
-    """Refuse before anything is allocated. Without `memory_mb`, the setting applies."""
-    needed = memory_bytes(orderings)
-    if needed <= _MB:
-        return
-    budget = memory_mb or load_settings().query_memory_mb
-    if needed > min(budget * _MB, 8 * MAX_MAPPED_ENTRIES):
-        entries = max(ordering.entries for ordering in orderings)
-        raise LimitExceededError(
-            f"An exact answer needs {'more than' if entries >= HOPELESS else 'about'} "
-            f"{needed / _MB:,.0f} MB ({entries:.3g} table entries), and the budget is "
-            f"{budget:,} MB (PELLUCID_QUERY_MEMORY_MB). Ask about fewer variables, raise the "
-            "budget, or ask for approximate marginals: --method likelihood-weighting (with "
-            "standard errors) or --method loopy (pomegranate's loopy belief propagation)."
-        )
 
 
 def log_of(values: Floats) -> Floats:

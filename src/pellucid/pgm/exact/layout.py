@@ -1,12 +1,13 @@
 """An elimination order as a program: where each table lives, and how it reads the others.
 
-Each variable has a bucket, whose table is the product of its inputs. The variable is the table's
-slowest axis, and its neighbours follow in elimination order; summing it out leaves a message for
-the first neighbour's bucket. A table is cut into blocks, so that an input's entry is found at
-`start + maps[block] + maps[position in block]` with no index arithmetic in the inner loop.
+Each variable has a bucket, whose table is the product of its inputs. The table has a row for each
+state, and a column for each combination of the neighbours' states, in elimination order. Summing
+its rows gives a message for the first neighbour's bucket. Columns are cut into panels that fit in
+the cache, and an input's entry is at `start + maps[panel] + maps[cell of the panel]`, so the inner
+loops do no index arithmetic.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +17,7 @@ from pellucid.pgm.exact.flat import Flags, FlatNetwork, Ints
 from pellucid.pgm.exact.ordering import Ordering
 from pellucid.pgm.exact.pruning import Domains
 
-MIN_BLOCK = 96
-MAX_MAPPED_ENTRIES = 2**32 - 1
+MIN_PANEL, MIN_WIDTH = 256, 16
 
 # An input's `source` is one of these, or the bucket whose message it is.
 TABLE, WEIGHTS = -1, -2
@@ -28,13 +28,15 @@ BUCKET = np.dtype(
         for name in (
             "states",
             "first_state",
-            "columns",  # The size of its message.
-            "block",
+            "columns",
+            "width",  # Of a panel.
+            "panels",
             "table",
             "message",
+            "belief",  # The posterior of its columns.
             "parent",  # -1 at a root, whose message is one number.
             "first_input",
-            "kept",  # Whether its table is read again after its message has gone.
+            "kept",  # Whether its posterior is needed.
             "maximised",
         )
     ]
@@ -45,8 +47,11 @@ class Plan(NamedTuple):
     buckets: NDArray[np.void]
     inputs: NDArray[np.void]
     maps: NDArray[np.uint32]
+    spare_panel: int
+    spare_rows: int
+    cells: int  # Of working memory, for each lane.
     live: Ints
-    cells: int  # Of working memory.
+    stored: bool  # Whether kept tables stay in memory, or are built again on the way back.
 
 
 def lay_out(
@@ -56,15 +61,14 @@ def lay_out(
     weighted: Flags,
     wanted: Flags,
     maximised: Flags,
+    stored: bool = True,
 ) -> Plan:
     """`weighted` variables take evidence when the plan runs; `wanted` ones get a posterior.
 
     Sorts each list of neighbours in `ordering` into the order of its table's axes.
     """
-    buckets, inputs, maps, cells = _lay_out(
-        net, *ordering[:3], *domains, weighted, wanted, maximised
-    )
-    return Plan(buckets, inputs, maps, domains.live, cells)
+    laid = _lay_out(net, *ordering[:3], *domains, weighted, wanted, maximised, stored)
+    return Plan(*laid, domains.live, stored)
 
 
 @kernel
@@ -78,7 +82,8 @@ def _lay_out(
     weighted: Flags,
     wanted: Flags,
     maximised: Flags,
-) -> tuple[NDArray[np.void], NDArray[np.void], NDArray[np.uint32], int]:
+    stored: bool,
+) -> tuple[NDArray[np.void], NDArray[np.void], NDArray[np.uint32], int, int, int]:
     buckets = np.empty(len(variables), BUCKET)
     inputs = np.empty(3 * len(variables), INPUT)
     rank = np.zeros(len(counts), np.int64)
@@ -87,27 +92,28 @@ def _lay_out(
         buckets[step].first_input = -1
         buckets[step].kept = wanted[variables[step]]
 
-    cells = largest_dropped = 0
+    cells = largest_panel = widest = 0
     for step in range(len(variables)):
         bucket, variable = buckets[step], variables[step]
         axes = neighbours[starts[step] : starts[step + 1]]
         _sort_by(rank, axes)
         bucket.states, bucket.first_state = counts[variable], net.nodes[variable].first_state
         bucket.maximised = maximised[variable]
-        bucket.columns = bucket.block = 1
+        bucket.columns = bucket.width = 1
         for axis in range(len(axes) - 1, -1, -1):
             bucket.columns *= counts[axes[axis]]
-            if bucket.block < MIN_BLOCK:
-                bucket.block = bucket.columns
-        if bucket.block < MIN_BLOCK:
-            bucket.block *= bucket.states
+            if bucket.width < MIN_WIDTH or bucket.width * bucket.states < MIN_PANEL:
+                bucket.width = bucket.columns
+        bucket.panels = bucket.columns // bucket.width
         bucket.parent = rank[axes[0]] if len(axes) else -1
-        bucket.message, bucket.table = cells, cells + bucket.columns
-        cells += bucket.columns * (1 + bucket.states * bucket.kept)
-        if not bucket.kept:
-            largest_dropped = max(largest_dropped, bucket.columns * bucket.states)
-        elif len(axes):
+        if bucket.kept and len(axes):
             buckets[bucket.parent].kept = True
+        # Once the tables are stored, a message is not read again and its belief takes its place.
+        bucket.message, bucket.table = cells, cells + bucket.columns
+        bucket.belief = bucket.message if stored else bucket.table
+        cells += bucket.columns * (1 + bucket.kept * (bucket.states if stored else 1))
+        largest_panel = max(largest_panel, bucket.states * bucket.width)
+        widest = max(widest, bucket.width)
 
     # A variable gives three inputs at most: its table, its message and its weights.
     mapped = 0
@@ -123,15 +129,12 @@ def _lay_out(
             bucket = buckets[home]
             inputs[slot].source, inputs[slot].maps = source, mapped
             inputs[slot].next, bucket.first_input = bucket.first_input, slot
-            mapped += bucket.block + bucket.columns * bucket.states // bucket.block
+            mapped += bucket.states * bucket.width + bucket.panels
 
     maps = np.empty(mapped, np.uint32)
     strides = np.zeros(len(counts), np.int64)
     for step in range(len(variables)):
-        bucket = buckets[step]
-        if not bucket.kept:
-            bucket.table = cells
-        axes = neighbours[starts[step] : starts[step + 1]]
+        bucket, axes = buckets[step], neighbours[starts[step] : starts[step + 1]]
         slot = bucket.first_input
         while slot >= 0:
             link, giver = inputs[slot], variables[slot // 3]
@@ -144,12 +147,12 @@ def _lay_out(
                 for place in range(starts[link.source + 1] - 1, starts[link.source] - 1, -1):
                     strides[neighbours[place]] = stride
                     stride *= counts[neighbours[place]]
-            _fill_maps(
-                maps[link.maps :], net, variables[step], axes, bucket.block, counts, live, strides,
-                link.source < 0,
-            )  # fmt: skip
+            # Tables and weights have cells for dead states too. Messages do not.
+            source_axes = _Axes(net.nodes, counts, live, strides, link.source < 0)
+            _fill_maps(maps[link.maps :], source_axes, variables[step], axes, bucket.width)
             slot = link.next
-    return buckets, inputs, maps, cells + largest_dropped
+    spare_rows = cells + largest_panel
+    return buckets, inputs, maps, cells, spare_rows, spare_rows + 2 * widest
 
 
 @subroutine
@@ -184,29 +187,38 @@ def _table_strides(net: FlatNetwork, child: int, counts: Ints, live: Ints, strid
     return start
 
 
+class _Axes(NamedTuple):
+    """How an input's offset depends on each variable's state."""
+
+    nodes: NDArray[np.void]
+    counts: Ints
+    live: Ints
+    strides: Ints
+    has_dead_states: bool
+
+
 @subroutine
 def _fill_maps(
-    maps: NDArray[np.uint32],
-    net: FlatNetwork,
-    variable: int,
-    axes: Ints,
-    block: int,
-    counts: Ints,
-    live: Ints,
-    strides: Ints,
-    has_dead_states: bool,
+    maps: NDArray[np.uint32], source: _Axes, variable: int, axes: Ints, width: int
 ) -> None:
-    """Write an input's offsets within a block, then those of the blocks. Clears `strides`."""
-    maps[0] = maps[block] = 0
-    part, filled, within_block = maps, 1, True
-    for axis in range(len(axes) - 1, -2, -1):
-        member = axes[axis] if axis >= 0 else variable
-        first = net.nodes[member].first_state
-        for position in range(counts[member] - 1, -1, -1):
-            shift = strides[member] * (live[first + position] if has_dead_states else position)
-            for done in range(filled):
-                part[np.uint64(position * filled + done)] = part[done] + shift
-        strides[member] = 0
-        filled *= counts[member]
-        if within_block and filled == block:
-            part, filled, within_block = maps[block:], 1, False
+    """Write an input's offsets for the cells of a panel, then those for the panels."""
+    maps[0], filled, axis = 0, np.int64(1), len(axes) - 1
+    while filled < width:
+        filled = _add_axis(maps, filled, source, axes[axis])
+        axis -= 1
+    panels = maps[_add_axis(maps, filled, source, variable) :]
+    panels[0], filled = 0, np.int64(1)
+    for outer in range(axis, -1, -1):
+        filled = _add_axis(panels, filled, source, axes[outer])
+
+
+@subroutine
+def _add_axis(offsets: NDArray[np.uint32], filled: Any, source: _Axes, variable: int) -> Any:
+    """Repeat the offsets so far for each state of a slower axis. Clears its stride."""
+    states, stride = source.live[source.nodes[variable].first_state :], source.strides[variable]
+    for position in range(source.counts[variable] - 1, -1, -1):
+        shift = stride * (states[position] if source.has_dead_states else position)
+        for done in range(filled):
+            offsets[np.uint64(position * filled + done)] = offsets[done] + shift
+    source.strides[variable] = 0
+    return filled * source.counts[variable]

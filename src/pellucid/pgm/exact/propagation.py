@@ -6,9 +6,9 @@ P(evidence), so what underflows cannot matter while the total stays above `SAFE_
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pellucid.pgm.compiled import kernel, subroutine
 from pellucid.pgm.exact.flat import Floats
@@ -16,233 +16,228 @@ from pellucid.pgm.exact.layout import TABLE, WEIGHTS, Plan
 
 SAFE_TOTAL = 1e-250
 NEGLIGIBLE = 1e-300
-CHUNK = 512  # Columns summed at a time, so that they stay in the nearest cache.
 
-Offsets = NDArray[np.uint32]
+
+class Work(NamedTuple):
+    """The numbers that a plan runs on."""
+
+    entries: Floats
+    weights: Floats
+    logs: bool  # Whether those two, and so the messages, are logarithms.
+    memory: Floats
+    lanes: int
 
 
 @kernel
-def collect(
-    plan: Plan, entries: Floats, weights: Floats, logs: bool, memory: Floats, log_totals: Floats
-) -> bool:
-    """Eliminate every variable, leaving P(variable | its neighbours, evidence) in kept tables.
+def collect(plan: Plan, work: Work, first: int, end: int, log_totals: Floats) -> bool:
+    """Eliminate the variables of some steps, adding to each lane's log P(evidence).
 
-    With `logs`, `entries` and `weights` are logarithms. Writes each lane's log P(evidence) to
-    `log_totals`, and returns whether the result can be trusted.
+    Returns whether the result can be trusted.
     """
-    lanes = len(log_totals)
-    for lane in range(lanes):
-        log_totals[lane] = 0.0
-    scratch = memory[plan.cells * lanes :]
-    for step in range(len(plan.buckets)):
+    for step in range(first, end):
         bucket = plan.buckets[step]
-        _build_table(plan, step, entries, weights, logs, memory, lanes)
-        table, message = memory[bucket.table * lanes :], memory[bucket.message * lanes :]
-        width = bucket.columns * lanes
-        for start in range(0, width, CHUNK):
-            part = message[start : min(start + CHUNK, width)]
-            _sum_out(
-                table[start:], bucket.states, width, bucket.maximised, bucket.kept, logs, part,
-                scratch,
-            )  # fmt: skip
+        for panel in range(bucket.panels):
+            _eliminate(plan, work, step, panel, plan.stored and bucket.kept != 0)
         if bucket.parent < 0:
-            for lane in range(lanes):
-                if not logs and message[lane] < SAFE_TOTAL:
+            for lane in range(work.lanes):
+                total = work.memory[bucket.message * work.lanes + lane]
+                if not work.logs and total < SAFE_TOTAL:
                     return False
-                log_totals[lane] += message[lane] if logs else math.log(message[lane])
+                log_totals[lane] += total if work.logs else math.log(total)
     return True
 
 
 @kernel
 def distribute(
-    plan: Plan, seeds: Floats, memory: Floats, marginals: Floats, counts: Floats
+    plan: Plan, work: Work, first: int, end: int, seeds: Floats, marginals: Floats, counts: Floats
 ) -> None:
-    """Turn each kept table into the posterior over its variables, times its lane's seed.
+    """Go back over some steps, turning each kept table into the posterior over its variables.
 
-    Writes each variable's posterior to `marginals`, which starts as zeros. Adds each family's to
-    `counts`, unless that is empty.
+    Writes each variable's posterior to `marginals`, which starts as zeros. Unless `counts` is
+    empty, adds each family's posterior to it, times the lane's seed.
     """
-    lanes = len(seeds)
-    for step in range(len(plan.buckets) - 1, -1, -1):
+    lanes, memory = work.lanes, work.memory
+    for step in range(end - 1, first - 1, -1):
         bucket = plan.buckets[step]
-        if bucket.kept:
-            belief = seeds if bucket.parent < 0 else memory[bucket.message * lanes :]
-            _weigh_table(plan, step, belief, memory, marginals, lanes)
-            _pass_down(plan, step, memory, counts, lanes)
-
-
-@subroutine
-def _build_table(
-    plan: Plan, step: int, entries: Floats, weights: Floats, logs: bool, memory: Floats, lanes: int
-) -> None:
-    bucket = plan.buckets[step]
-    for block in range(bucket.columns * bucket.states // bucket.block):
-        cells = memory[(bucket.table + block * bucket.block) * lanes :][: bucket.block * lanes]
+        if not bucket.kept:
+            continue
         slot = bucket.first_input
-        first = lanes == 1 and slot >= 0
-        if not first:
-            for cell in range(len(cells)):
-                cells[cell] = 0.0 if logs else 1.0
         while slot >= 0:
-            link = plan.inputs[slot]
-            offsets = plan.maps[link.maps : link.maps + bucket.block]
-            start = link.start + plan.maps[link.maps + bucket.block + block]
-            per_lane = link.source != TABLE
-            source = weights if link.source == WEIGHTS else memory if per_lane else entries
-            source = source[start * lanes if per_lane else start :]
-            if first:
-                for cell in range(len(offsets)):
-                    cells[cell] = source[offsets[cell]]
-            elif logs:
-                for cell in range(len(offsets)):
-                    for lane in range(lanes):
-                        at = offsets[cell] * lanes + lane if per_lane else np.int64(offsets[cell])
-                        cells[cell * lanes + lane] += source[at]
-            elif lanes == 1:
-                for cell in range(len(offsets)):
-                    cells[cell] *= source[offsets[cell]]
-            else:
-                _multiply_lanes(cells, source, offsets, per_lane, lanes)
-            slot, first = link.next, False
+            if plan.inputs[slot].source >= 0:
+                child = plan.buckets[plan.inputs[slot].source]
+                _fill(memory[child.belief * lanes :], child.kept * child.columns * lanes, 0.0)
+            slot = plan.inputs[slot].next
+        beliefs = seeds if bucket.parent < 0 else memory[bucket.belief * lanes :]
+        for panel in range(bucket.panels):
+            belief = beliefs[panel * bucket.width * lanes :]
+            if not plan.stored:
+                if _sum(belief, bucket.width * lanes) == 0:
+                    continue
+                _eliminate(plan, work, step, panel, not plan.stored)
+            cells = work.memory[_panel_start(plan, step, panel) * work.lanes :]
+            _weigh(plan, step, cells, belief, marginals, lanes)
+            _pass_down(plan, work, step, panel, cells, counts)
+        # Rounding must not leave a certain state at 0.9999999999999999, or above 1.
+        states = plan.live[bucket.first_state : bucket.first_state + bucket.states]
+        totals = marginals[bucket.first_state * lanes :]
+        for lane in range(lanes):
+            total = 0.0
+            for place in range(len(states)):
+                total += totals[states[place] * lanes + lane]
+            for place in range(len(states) if total else 0):
+                totals[states[place] * lanes + lane] /= total
 
 
 @subroutine
-def _multiply_lanes(
-    cells: Floats, source: Floats, offsets: Offsets, per_lane: bool, lanes: int
-) -> None:
-    for cell in range(len(offsets)):
-        row = cells[cell * lanes :]
-        if per_lane:
-            factors = source[offsets[cell] * lanes :]
-            for lane in range(lanes):
-                row[lane] *= factors[lane]
-        else:
-            factor = source[offsets[cell]]
-            for lane in range(lanes):
-                row[lane] *= factor
-
-
-@subroutine
-def _sum_out(
-    table: Floats,
-    states: int,
-    width: int,
-    maximised: int,
-    kept: int,
-    logs: bool,
-    message: Floats,
-    scratch: Floats,
-) -> None:
-    """Reduce some columns over the bucket's variable, and divide them by the result."""
-    columns = len(message)
-    if logs:
-        peaks = scratch[CHUNK:]
-        _reduce(table, states, width, 1, peaks[:columns])
-        for column in range(columns):
-            peak = peaks[column] if peaks[column] > -np.inf else 0.0
-            for state in range(states):
-                table[state * width + column] = math.exp(table[state * width + column] - peak)
-    _reduce(table, states, width, maximised, message)
-    if kept:
-        for column in range(columns):
-            scratch[column] = 1 / message[column] if message[column] > NEGLIGIBLE else 0.0
-        for state in range(states):
-            row = table[state * width :]
-            for column in range(columns):
-                row[column] *= scratch[column]
-    if logs:
-        for column in range(columns):
-            message[column] = scratch[CHUNK + column] + np.log(message[column])
-
-
-@subroutine
-def _reduce(table: Floats, states: int, width: int, maximised: int, result: Floats) -> None:
-    for column in range(len(result)):
-        result[column] = table[column]
-    for state in range(1, states):
-        row = table[state * width :]
-        if maximised:
-            for column in range(len(result)):
-                result[column] = row[column] if row[column] > result[column] else result[column]
-        else:
-            for column in range(len(result)):
-                result[column] += row[column]
-
-
-@subroutine
-def _weigh_table(
-    plan: Plan, step: int, belief: Floats, memory: Floats, marginals: Floats, lanes: int
-) -> None:
-    """Multiply a conditional table by the belief in its neighbours, and total each state."""
+def _panel_start(plan: Plan, step: int, panel: int) -> int:
     bucket = plan.buckets[step]
-    width = bucket.columns * lanes
-    for position in range(bucket.states):
-        row = memory[bucket.table * lanes + position * width :]
-        totals = marginals[
-            (bucket.first_state + plan.live[bucket.first_state + position]) * lanes :
-        ]
-        total = 0.0
+    if plan.stored and bucket.kept:
+        return bucket.table + panel * bucket.states * bucket.width
+    return plan.spare_panel
+
+
+@subroutine
+def _eliminate(plan: Plan, work: Work, step: int, panel: int, conditional: bool) -> None:
+    """Build a panel and write its part of the message. With `conditional`, divide by that."""
+    bucket, cells = plan.buckets[step], work.memory[_panel_start(plan, step, panel) * work.lanes :]
+    _multiply_inputs(plan, work, step, panel, cells)
+    width = bucket.width * work.lanes
+    message = work.memory[bucket.message * work.lanes + panel * width :]
+    scratch = work.memory[plan.spare_rows * work.lanes :]
+    peaks = scratch[width:]
+    if work.logs:
+        _reduce(cells, bucket.states, width, bucket.states, peaks)
         for column in range(width):
+            peak = peaks[column] if peaks[column] > -np.inf else 0.0
+            for state in range(bucket.states):
+                cells[state * width + column] = math.exp(cells[state * width + column] - peak)
+    _reduce(cells, bucket.states, width, bucket.maximised, message)
+    if conditional:
+        for column in range(width):
+            scratch[column] = 1 / message[column] if message[column] > NEGLIGIBLE else 0.0
+        for state in range(bucket.states):
+            row = cells[state * width :]
+            for column in range(width):
+                row[column] *= scratch[column]
+    if work.logs:
+        for column in range(width):
+            message[column] = peaks[column] + np.log(message[column])
+
+
+@subroutine
+def _multiply_inputs(plan: Plan, work: Work, step: int, panel: int, cells: Floats) -> None:
+    bucket, lanes = plan.buckets[step], work.lanes
+    size, slot = bucket.states * bucket.width, bucket.first_input
+    first = lanes == 1 and slot >= 0
+    if not first:
+        _fill(cells, size * lanes, 0.0 if work.logs else 1.0)
+    while slot >= 0:
+        link = plan.inputs[slot]
+        offsets, start = plan.maps[link.maps :], link.start + plan.maps[link.maps + size + panel]
+        per_lane = link.source != TABLE
+        if per_lane:
+            source = (work.weights if link.source == WEIGHTS else work.memory)[start * lanes :]
+        else:
+            source = work.entries[start:]
+        if first:
+            for cell in range(size):
+                cells[cell] = source[offsets[cell]]
+        elif work.logs:
+            for cell in range(size):
+                for lane in range(lanes):
+                    at = offsets[cell] * lanes + lane if per_lane else np.int64(offsets[cell])
+                    cells[cell * lanes + lane] += source[at]
+        elif lanes == 1:
+            for cell in range(size):
+                cells[cell] *= source[offsets[cell]]
+        elif per_lane:
+            for cell in range(size):
+                row, factors = cells[cell * lanes :], source[offsets[cell] * lanes :]
+                for lane in range(lanes):
+                    row[lane] *= factors[lane]
+        else:
+            for cell in range(size):
+                row, factor = cells[cell * lanes :], source[offsets[cell]]
+                for lane in range(lanes):
+                    row[lane] *= factor
+        slot, first = link.next, False
+
+
+@subroutine
+def _weigh(
+    plan: Plan, step: int, cells: Floats, belief: Floats, marginals: Floats, lanes: int
+) -> None:
+    """Multiply a conditional panel by the belief in its columns, and total each state."""
+    bucket = plan.buckets[step]
+    for position in range(bucket.states):
+        row, total = cells[position * bucket.width * lanes :], 0.0
+        for column in range(bucket.width * lanes):
             row[column] *= belief[column]
             total += row[column]
+        state = bucket.first_state + plan.live[bucket.first_state + position]
         if lanes == 1:
-            totals[0] = total
+            marginals[state] += total
         else:
-            for column in range(bucket.columns):
-                cell = row[column * lanes :]
-                for lane in range(lanes):
-                    totals[lane] += cell[lane]
-
-    # Rounding must not leave a certain state at 0.9999999999999999, or above 1.
-    cells = marginals[bucket.first_state * lanes :]
-    for lane in range(lanes):
-        total = 0.0
-        for position in range(bucket.states):
-            total += cells[plan.live[bucket.first_state + position] * lanes + lane]
-        for position in range(bucket.states if total else 0):
-            cells[plan.live[bucket.first_state + position] * lanes + lane] /= total
+            for column in range(bucket.width):
+                _add(marginals[state * lanes :], row[column * lanes :], lanes)
 
 
 @subroutine
-def _pass_down(plan: Plan, step: int, memory: Floats, counts: Floats, lanes: int) -> None:
-    """Sum a posterior table onto each of its inputs that wants it."""
-    bucket = plan.buckets[step]
-    slot = bucket.first_input
+def _pass_down(
+    plan: Plan, work: Work, step: int, panel: int, cells: Floats, counts: Floats
+) -> None:
+    """Sum a posterior panel onto each of its inputs that wants it."""
+    bucket, lanes = plan.buckets[step], work.lanes
+    size, slot = bucket.states * bucket.width, bucket.first_input
     while slot >= 0:
         link = plan.inputs[slot]
         slot = link.next
-        per_lane = link.source >= 0
-        if per_lane and plan.buckets[link.source].kept:
-            target = memory[link.start * lanes :]
-            for cell in range(plan.buckets[link.source].columns * lanes):
-                target[cell] = 0.0
+        offsets, shift = plan.maps[link.maps :], plan.maps[link.maps + size + panel]
+        if link.source >= 0 and plan.buckets[link.source].kept:
+            sums = work.memory[(plan.buckets[link.source].belief + shift) * lanes :]
         elif link.source == TABLE and len(counts):
-            target = counts[link.start :]
+            sums = counts[link.start + shift :]
         else:
             continue
-        offsets = plan.maps[link.maps : link.maps + bucket.block]
-        for block in range(bucket.columns * bucket.states // bucket.block):
-            cells = memory[(bucket.table + block * bucket.block) * lanes :]
-            sums = target[
-                plan.maps[link.maps + bucket.block + block] * (lanes if per_lane else 1) :
-            ]
-            if lanes == 1:
-                for cell in range(len(offsets)):
-                    sums[offsets[cell]] += cells[cell]
-            else:
-                _add_lanes(sums, cells, offsets, per_lane, lanes)
+        if lanes == 1:
+            for cell in range(size):
+                sums[offsets[cell]] += cells[cell]
+        elif link.source == TABLE:
+            for cell in range(size):
+                sums[offsets[cell]] += _sum(cells[cell * lanes :], lanes)
+        else:
+            for cell in range(size):
+                _add(sums[offsets[cell] * lanes :], cells[cell * lanes :], lanes)
 
 
 @subroutine
-def _add_lanes(sums: Floats, cells: Floats, offsets: Offsets, per_lane: bool, lanes: int) -> None:
-    for cell in range(len(offsets)):
-        row = cells[cell * lanes :]
-        if per_lane:
-            totals = sums[offsets[cell] * lanes :]
-            for lane in range(lanes):
-                totals[lane] += row[lane]
+def _reduce(cells: Floats, states: int, width: int, maximise: int, result: Floats) -> None:
+    for column in range(width):
+        result[column] = cells[column]
+    for state in range(1, states):
+        row = cells[state * width :]
+        if maximise:
+            for column in range(width):
+                result[column] = row[column] if row[column] > result[column] else result[column]
         else:
-            total = 0.0
-            for lane in range(lanes):
-                total += row[lane]
-            sums[offsets[cell]] += total
+            _add(result, row, width)
+
+
+@subroutine
+def _fill(cells: Floats, count: int, value: float) -> None:
+    for cell in range(count):
+        cells[cell] = value
+
+
+@subroutine
+def _add(sums: Floats, cells: Floats, count: int) -> None:
+    for cell in range(count):
+        sums[cell] += cells[cell]
+
+
+@subroutine
+def _sum(cells: Floats, count: int) -> float:
+    total = 0.0
+    for cell in range(count):
+        total += cells[cell]
+    return total

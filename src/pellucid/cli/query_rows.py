@@ -1,0 +1,114 @@
+"""Streams of rows, from `query --cases` and `sample`, into a table file or JSON lines."""
+
+import contextlib
+import itertools
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+import numpy as np
+
+from pellucid.errors import InvalidInputError
+from pellucid.pgm.case_answers import CaseAnswers
+from pellucid.pgm.posterior import EXACT
+from pellucid.pgm.tables import Column, TableWriter
+
+Batch = Sequence[tuple[str, Any]]  # Named columns: each a `Column` or an array of numbers.
+
+
+@contextlib.contextmanager
+def _destination(output: Path | None) -> Iterator[IO[bytes]]:
+    """A file takes its name only once it is whole, so a failure leaves the old one."""
+    if output is None:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    special = output.exists() and not output.is_file()  # Such as /dev/null.
+    partial = output if special else output.with_name(f"{output.name}.partial")
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        stream = partial.open("wb")
+    except OSError as error:
+        raise InvalidInputError(f"Cannot write {output}: {error.strerror}.") from None
+    try:
+        with stream:
+            yield stream
+        if not special:
+            partial.replace(output)
+    finally:
+        if not special:
+            partial.unlink(missing_ok=True)
+
+
+def write_table(batches: Iterable[Batch], output: Path | None) -> None:
+    """CSV, or the format that the file's suffix names."""
+    with _destination(output) as stream, contextlib.ExitStack() as closing:
+        writer = None
+        for batch in batches:
+            names, columns = zip(*batch, strict=True)
+            title = output.name if output else ""
+            writer = writer or closing.enter_context(TableWriter(stream, names, title))
+            writer.write(columns)
+
+
+def write_json_lines(batches: Iterable[list[Any]], output: Path | None) -> None:
+    encoder = msgspec.json.Encoder()
+    with _destination(output) as stream:
+        for rows in batches:
+            stream.write(encoder.encode_lines(rows))
+
+
+def sample_objects(batch: Batch) -> list[dict[str, Any]]:
+    names = [name for name, _ in batch]
+    cells = [
+        column.text() if isinstance(column, Column) else column.tolist() for _, column in batch
+    ]
+    return [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
+
+
+def case_columns(answers: CaseAnswers) -> Batch:
+    events = [f"{name}={state}" for name, states in answers.states.items() for state in states]
+    columns: list[tuple[str, Any]] = [("line", answers.lines)]
+    columns += [(column.name, column) for column in answers.kept]
+    for label, numbers in (("P", answers.probabilities), ("SE", answers.standard_errors)):
+        if numbers is not None:
+            named = (f"{label}({event})" for event in events)
+            columns += zip(named, np.ascontiguousarray(numbers.T), strict=True)
+    first, failed = np.zeros(len(answers), np.int32), np.zeros(len(answers), np.int32)
+    failed[list(answers.errors)] = np.arange(len(answers.errors)) + 1
+    return [
+        *columns,
+        ("log_evidence", answers.log_evidence),
+        ("method", Column("method", [answers.method], first)),
+        ("error", Column("error", ["", *map(str, answers.errors.values())], failed)),
+    ]
+
+
+def case_objects(answers: CaseAnswers) -> list[dict[str, Any]]:
+    """Each like a `QueryResponse`, after the case's line and kept cells."""
+    by_variable = [
+        [
+            {"variable": name, "states": states, "probabilities": row}
+            for row in answers[name].tolist()
+        ]
+        for name, states in answers.states.items()
+    ]
+    kept = {column.name: column.text() for column in answers.kept}
+    objects = []
+    for row, marginals in enumerate(zip(*by_variable, strict=True)):
+        case: dict[str, Any] = {"line": int(answers.lines[row])}
+        case["kept"] = {name: cells[row] for name, cells in kept.items()}
+        if error := answers.errors.get(row):
+            case["error"] = {"reason": error.reason, "message": str(error)}
+        else:
+            case["method"], case["approximate"] = answers.method, answers.method != EXACT
+            case["log_evidence"], case["marginals"] = float(answers.log_evidence[row]), marginals
+            if answers.standard_errors is not None:
+                spread = iter(answers.standard_errors[row].tolist())
+                for marginal in marginals:
+                    count = len(marginal["states"])
+                    marginal["standard_errors"] = list(itertools.islice(spread, count))
+        objects.append(case)
+    return objects
