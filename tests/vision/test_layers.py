@@ -122,9 +122,9 @@ def test_features_are_the_graphs_own_values(tmp_path):
     np.testing.assert_allclose(
         logits, model.run(model.prepare(photo()).tensor)["logits"], atol=1e-5
     )
-    assert draw_features(layer, after).shape == (4 * 116, 4 * 116)
+    assert draw_features([(layer, after)]).shape == (4 * 116, 4 * 116)
     with pytest.raises(InvalidInputError, match="not a map"):
-        draw_features(vector, logits)
+        draw_features([(vector, logits)])
     with pytest.raises(NotFoundError, match="Did you mean 'features"):
         layer_features(model, photo(), ["feature2"])
     with pytest.raises(LimitExceededError, match="1,024 values"):

@@ -5,9 +5,10 @@ becomes a pool or a convolution as large as that map. The rest of the head runs 
 batch that holds one row for each window.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import onnx
 from onnx import helper
 
@@ -84,19 +85,17 @@ class _Rewriter(Builder):
             if layer is None:
                 self.nodes.append(node)
             elif layer.name in trunk:
-                self._slide(node, layer)
+                self._slide(node, layer, last)
             elif source in flattened and node.op_type in _PASS_THROUGH:
                 flattened.add(layer.name)
             elif source == last.name and node.op_type in _POOLS and not self._scores:
-                pooled = self._pool(node, last, padded=False)
+                pooled = self._pool(node, last, last)
                 self._one_row_a_window(pooled, layer, layer.name)
             elif source in flattened and node.op_type in ("Gemm", "MatMul") and not self._scores:
                 self._dense(node, last, layer)
             elif source in flattened and not self._scores and _map_size(last) == [1, 1]:
-                self._one_row_a_window(
-                    self._channels_first(last), self._layers[source], source + "::rows"
-                )
-                self._in_head(_reading(node, source + "::rows"), layer)
+                rows = self._one_row_a_window(self._channels_first(last), self._layers[source])
+                self._in_head(_reading(node, {source: rows}), layer)
             elif flattened.intersection(node.input):
                 raise refusal(f"a {node.op_type} node reads its last feature map")
             else:
@@ -120,7 +119,7 @@ class _Rewriter(Builder):
                 trunk.update(node.input, node.output)
         return maps[-1], trunk
 
-    def _slide(self, node: onnx.NodeProto, layer: Layer) -> None:
+    def _slide(self, node: onnx.NodeProto, layer: Layer, last: Layer) -> None:
         """A node of the trunk, freed of the sizes it was exported with."""
         source = self._layers.get(node.input[0])
         if node.op_type == "Reshape" and source and source.grid and layer.grid:
@@ -137,14 +136,17 @@ class _Rewriter(Builder):
                 to=layer.name,
             )
         elif node.op_type in _POOLS and source and source.grid and not layer.grid:
-            # Squeeze and excitation: each position is gated by the window around it.
+            # Squeeze and excitation: each window gets a gate of its own.
             if len(layer.shape) != 4 or source.grid[0].axis != 2:
                 raise refusal("a pool in the middle of it drops the map's axes")
-            self.add("Identity", self._pool(node, source, padded=True), to=layer.name)
+            self.add("Identity", self._pool(node, source, last), to=layer.name)
         elif node.op_type in (*RESHAPES, "MatMul", "Gemm") and not layer.grid:
             raise refusal(f"its {node.op_type} node mixes positions in the middle of the network")
         else:
-            self.nodes.append(node)
+            sources = [self._layers[name] for name in node.input if name in self._layers]
+            over = next((each for each in sources if each.grid), None)
+            gates = {x.name: self._spread(x.name, over) for x in sources if over and not x.grid}
+            self.nodes.append(_reading(node, gates))
 
     def _in_head(self, node: onnx.NodeProto, layer: Layer) -> None:
         if node.op_type in RESHAPES:
@@ -152,16 +154,21 @@ class _Rewriter(Builder):
         else:
             self.nodes.append(node)
 
-    def _pool(self, node: onnx.NodeProto, source: Layer, padded: bool) -> str:
-        """A pool the size of the map, down and then across, which costs the sum of the sides."""
-        pooled = self._channels_first(source)
+    def _pool(self, node: onnx.NodeProto, source: Layer, last: Layer) -> str:
+        """One value a window. Pooling down and then across costs only the sum of the sides."""
         height, width = _map_size(source)
-        for kernel in ([height, 1], [1, width]):
-            pads = [(side - 1) // 2 for side in kernel] + [side // 2 for side in kernel]
-            pooled = self.add(
-                _POOLS[node.op_type], pooled, kernel_shape=kernel, pads=pads if padded else [0] * 4
-            )
-        return pooled
+        strides = zip(last.stride or (), source.stride or (), strict=True)
+        down, across = (max(round(far / near), 1) for far, near in strides)
+        pool, maps = _POOLS[node.op_type], self._channels_first(source)
+        columns = self.add(pool, maps, kernel_shape=[height, 1], strides=[down, 1])
+        return self.add(pool, columns, kernel_shape=[1, width], strides=[1, across])
+
+    def _spread(self, gate: str, over: Layer) -> str:
+        """Give each position of a map the gate of a window that holds it."""
+        shapes = self.add("Concat", self.add("Shape", gate), self.add("Shape", over.name), axis=0)
+        sizes = self.add("Gather", shapes, self.integers([0, 1, 6, 7]))
+        unused = self.constant(np.zeros(0, np.float32))
+        return self.add("Resize", gate, unused, unused, sizes, mode="nearest")
 
     def _dense(self, node: onnx.NodeProto, last: Layer, layer: Layer) -> None:
         options, weights = attributes(node), node.input[1]
@@ -187,10 +194,10 @@ class _Rewriter(Builder):
         return self.integers([-1, *layer.shape[layer.shape[0] == 1 :]])
 
 
-def _reading(node: onnx.NodeProto, source: str) -> onnx.NodeProto:
+def _reading(node: onnx.NodeProto, instead: Mapping[str, str]) -> onnx.NodeProto:
     changed = onnx.NodeProto()
     changed.CopyFrom(node)
-    changed.input[0] = source
+    changed.input[:] = [instead.get(name, name) for name in node.input]
     return changed
 
 

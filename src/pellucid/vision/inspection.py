@@ -23,6 +23,7 @@ MAX_FEATURE_VALUES = 2**29
 MAX_DRAWN_CHANNELS = 64
 _USUAL_SIZE = (224, 224)
 _TILE_EDGE = 112
+_LAYER_GAP = 24
 _BYTES_A_LAYER = 1024
 Derived = TypeVar("Derived")
 
@@ -82,8 +83,16 @@ def layer_features(
     return list(zip(layers, session.run(model.feeds(batch), outputs), strict=True))
 
 
-def draw_features(layer: Layer, values: NDArray[Any]) -> Pixels:
-    """A feature map's most varied channels side by side, each scaled from black to white."""
+def draw_features(features: Sequence[tuple[Layer, NDArray[Any]]]) -> Pixels:
+    """Each layer's most varied channels side by side, each scaled from black to white."""
+    sheets = [_channel_sheet(layer, values) for layer, values in features]
+    width = max(sheet.shape[1] for sheet in sheets)
+    margins = ([(0, _LAYER_GAP), (0, width - sheet.shape[1])] for sheet in sheets)
+    padded = [np.pad(*pair, constant_values=255) for pair in zip(sheets, margins, strict=True)]
+    return np.vstack(padded)[:-_LAYER_GAP]
+
+
+def _channel_sheet(layer: Layer, values: NDArray[Any]) -> Pixels:
     if layer.grid is None:
         raise InvalidInputError(
             f"{layer.name!r} is not a map of the image, so it cannot be drawn. Choose a layer "

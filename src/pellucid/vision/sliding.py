@@ -62,20 +62,23 @@ class Scan:
     windows: list[Window]
     exact: bool
 
+    def peaks(self) -> NDArray[np.float32]:
+        """Each class's highest probability in any window."""
+        return np.max([each.probabilities.max(axis=(0, 1)) for each in self.maps], axis=0)
+
     def best_classes(self, count: int) -> list[int]:
-        """The classes that reach the highest probability in any window."""
-        peaks = np.max([each.probabilities.max(axis=(0, 1)) for each in self.maps], axis=0)
-        return np.argsort(-peaks, kind="stable")[:count].tolist()
+        return np.argsort(-self.peaks(), kind="stable")[:count].tolist()
 
     def class_map(self, index: int, size: Size | None = None) -> NDArray[np.float32]:
-        """At each pixel, the class's mean probability in the windows that hold it, at the scale
-        where that is highest. It covers the photo, at its own size or at `size`."""
+        """At each pixel, the class's mean probability in the windows that hold it, with each
+        scale counting by its number of windows. It is of the photo's size, or of `size`."""
         size = size or self.photo_size
-        best = np.full(size, -np.inf, np.float32)
-        for each in self.maps:
+        counts = [each.probabilities[..., index].size for each in self.maps]
+        mean = np.zeros(size, np.float32)
+        for each, count in zip(self.maps, counts, strict=True):
             down, across = (self._shares(each, axis, size[axis]) for axis in (0, 1))
-            np.maximum(best, down @ each.probabilities[..., index] @ across.T, out=best)
-        return best
+            mean += down @ (each.probabilities[..., index] * count / sum(counts)) @ across.T
+        return mean
 
     def _shares(self, scanned: ScaleMap, axis: int, length: int) -> NDArray[np.float32]:
         """Pixels x windows, along one axis. A window counts for most at its middle."""
@@ -101,7 +104,7 @@ def scan(
     *,
     classes: Sequence[int | str] = (),
     threshold: float = 0.5,
-    iou: float = 0.3,
+    iou: float = 0.1,
     limit: int = 100,
     progress: Progress = silent,
 ) -> Scan:

@@ -1,0 +1,27 @@
+"""Prints OpenVINO's milliseconds for each ONNX file. Runs in the peers' own environment."""
+
+import statistics
+import sys
+import time
+
+import numpy as np
+import openvino
+
+
+def milliseconds(path):
+    core = openvino.Core()
+    model = core.read_model(path)
+    model.reshape([1, 3, 224, 224])
+    options = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
+    request = core.compile_model(model, "CPU", options).create_infer_request()
+    image = np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
+    seconds = []
+    for _ in range(25):
+        start = time.perf_counter()
+        request.infer([image])
+        seconds.append(time.perf_counter() - start)
+    return 1000 * statistics.median(seconds)
+
+
+if __name__ == "__main__":
+    print(*map(milliseconds, sys.argv[1:]))

@@ -1,0 +1,170 @@
+"""Inspect, GetFeatures, Scan and Optimize."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pellucid.api import Queue
+from pellucid.errors import LimitExceededError
+from pellucid.handlers.context import Handler
+from pellucid.progress import Progress
+from pellucid.status import to_item_error
+from pellucid.threads import budget
+from pellucid.v1 import analysis_pb2 as pb
+from pellucid.v1 import catalog_pb2, vision_pb2
+from pellucid.vision import optimization
+from pellucid.vision.drawing import draw_boxes
+from pellucid.vision.geometry import Placement
+from pellucid.vision.images import Photo, Pixels, encode_image
+from pellucid.vision.inspection import draw_features, input_shape, inspect, layer_features
+from pellucid.vision.layers import Layer
+from pellucid.vision.sliding import Scan, scan
+
+MAX_RETURNED_VALUES = 14_000_000  # As float32, with a picture, they fit in one message.
+MAX_DRAWN_MAPS = 12
+_DEFAULT_MAPS = 6
+_MAP_SIDE = 420
+
+
+class AnalysisHandler(Handler):
+    service = pb.DESCRIPTOR.services_by_name["AnalysisService"]
+
+    def inspect(self, request: pb.InspectRequest, progress: Progress) -> pb.InspectResponse:
+        loaded = self.context.vision_model(request.model, request.card)
+        size = (request.height or request.width, request.width or request.height)
+        layers = inspect(loaded.model, size if any(size) else None)
+        return pb.InspectResponse(
+            model=loaded.name,
+            input_shape=input_shape(loaded.model, size if any(size) else None),
+            layers=map(_summary, layers),
+            parameters=sum(layer.parameters for layer in layers),
+            multiply_adds=sum(layer.multiply_adds for layer in layers),
+        )
+
+    def get_features(
+        self, request: pb.GetFeaturesRequest, progress: Progress
+    ) -> pb.GetFeaturesResponse:
+        loaded = self.context.vision_model(request.model, request.card)
+        image = self.context.read(request.image)
+        found = layer_features(loaded.model, image, request.layers, MAX_RETURNED_VALUES)
+        response = pb.GetFeaturesResponse(model=loaded.name, image=request.image.name)
+        for layer, values in found:
+            numbers = values[np.isfinite(values)].astype(np.float32)  # Masked scores are -inf.
+            entry = response.features.add(layer=_summary(layer), values=_float32(values))
+            if numbers.size:
+                entry.min, entry.mean, entry.max = numbers.min(), numbers.mean(), numbers.max()
+        if request.picture_suffix:
+            response.picture = encode_image(draw_features(found), request.picture_suffix)
+        return response
+
+    def scan(self, request: pb.ScanRequest, progress: Progress) -> pb.ScanResponse:
+        loaded = self.context.vision_model(request.model, request.card)
+        card, image = loaded.model.card, self.context.read(request.image)
+        given = {field.name for field, _ in request.ListFields()} & {"threshold", "iou", "limit"}
+        options = {name: getattr(request, name) for name in given}
+        result = scan(
+            loaded.model,
+            image,
+            request.scales,
+            classes=request.classes,
+            progress=progress,
+            **options,
+        )
+        classes = list(dict.fromkeys(map(card.class_index, request.classes)))
+        classes = classes or result.best_classes(_DEFAULT_MAPS)
+        windows = sum(each.probabilities[..., 0].size for each in result.maps)
+        if windows * len(classes) > MAX_RETURNED_VALUES:
+            raise LimitExceededError(
+                f"The class maps hold over {MAX_RETURNED_VALUES:,} values. Name fewer classes, or "
+                "use smaller scales."
+            )
+        response = pb.ScanResponse(model=loaded.name, image=request.image.name, exact=result.exact)
+        response.height, response.width = result.photo_size
+        for found in result.windows:
+            box = vision_pb2.Box(**found.box._asdict())
+            response.detections.add(
+                index=found.index, label=found.label, score=found.score, box=box
+            )
+        for index, peak in zip(classes, result.peaks()[classes].tolist(), strict=True):
+            response.classes.add(index=index, label=card.label(index), probability=peak)
+        for each in result.maps:
+            chosen = each.probabilities[..., classes]
+            response.scales.add(
+                scale=each.scale,
+                window=each.window,
+                stride=each.stride,
+                shape=chosen.shape,
+                probabilities=_float32(chosen),
+            )
+        with budget():
+            if suffix := request.overlay_suffix:
+                response.overlay = encode_image(draw_boxes(image, result.windows), suffix)
+            if suffix := request.maps_suffix:
+                response.maps = encode_image(_draw_maps(image, result, response), suffix)
+        return response
+
+    def admit_optimize(self, request: pb.OptimizeRequest) -> Queue:
+        self.context.check_may_change_models()
+        optimization.check_request(len(request.images), request.min_agreement)
+        return "long"
+
+    def optimize(self, request: pb.OptimizeRequest, progress: Progress) -> pb.OptimizeResponse:
+        loaded = self.context.vision_model(request.model, request.card)
+        least = request.min_agreement if request.HasField("min_agreement") else None
+        result = optimization.optimize(
+            loaded.model,
+            [functools.partial(self.context.read, image) for image in request.images],
+            name=loaded.name.rpartition("/")[2],
+            min_agreement=optimization.DEFAULT_MIN_AGREEMENT if least is None else least,
+            progress=progress,
+        )
+        figures = {
+            name: value for name, value in vars(result).items() if name not in ("data", "skipped")
+        }
+        speedup = result.original_ms / result.optimized_ms
+        response = pb.OptimizeResponse(model=loaded.name, speedup=speedup, **figures)
+        for position, error in sorted(result.skipped.items()):
+            response.skipped.add(image=request.images[position].name, error=to_item_error(error))
+        progress(1, "Storing")
+        if request.return_file:
+            response.file.name, response.file.data = "model.onnx", result.data
+        else:
+            name, files = loaded.name.partition("@")[0], {"model.onnx": result.data}
+            stored = self.context.add_model(name, catalog_pb2.FAMILY_VISION, files)
+            response.optimized = f"{stored.name}@{stored.version}"
+        return response
+
+
+def _summary(layer: Layer) -> pb.LayerSummary:
+    return pb.LayerSummary(
+        name=layer.name,
+        op=layer.op,
+        shape=layer.shape,
+        parameters=layer.parameters,
+        multiply_adds=layer.multiply_adds,
+        global_context=layer.global_context,
+        stride=layer.stride,
+        receptive_field=layer.receptive_field,
+        offset=[span.start for span in layer.grid or ()],
+    )
+
+
+def _float32(values: NDArray[Any]) -> bytes:
+    return values.astype("<f4", copy=False).tobytes()
+
+
+def _draw_maps(image: bytes, result: Scan, response: pb.ScanResponse) -> Pixels:
+    from pellucid.explain.overlay import draw_overlay
+    from pellucid.explain.sheet import contact_sheet
+
+    photo = Photo(image).decode((_MAP_SIDE, _MAP_SIDE))
+    photo.thumbnail((_MAP_SIDE, _MAP_SIDE))
+    size = (photo.height, photo.width)
+    tiles = []
+    for found in response.classes[:MAX_DRAWN_MAPS]:
+        heat = result.class_map(found.index, size)
+        caption = f"{found.label.split(',')[0]}: best window {found.probability:.0%}"
+        tiles.append((draw_overlay(np.asarray(photo), Placement(size, size, size), heat), caption))
+    return np.asarray(contact_sheet(tiles, _MAP_SIDE))
