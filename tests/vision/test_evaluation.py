@@ -6,7 +6,7 @@ from PIL import Image
 
 from pellucid.errors import InvalidInputError
 from pellucid.vision import load_model
-from pellucid.vision.datasets import labelled_photos
+from pellucid.vision.datasets import read_dataset, true_classes
 from pellucid.vision.evaluation import evaluate, rank_presets
 from tests.vision.tiny_models import (
     BLUE_BOX,
@@ -89,7 +89,9 @@ def test_a_table_labels_the_photos(colors, folder, table):
     write(folder / "a.png", plain("blue"))
     write(folder / "b.png", plain("red"))
     write(folder / "labels.csv", table)
-    assert labelled_photos(folder, colors.card) == [(folder / "a.png", 2), (folder / "b.png", 0)]
+    examples = read_dataset(folder).examples
+    assert [example.name for example in examples] == ["a.png", "b.png"]
+    assert true_classes(examples, colors.card) == [2, 0]
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,9 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
 from pellucid.client.calls import INLINE_BYTES, Calls, CardSource, Job, LabelsSource, Source
 from pellucid.client.vision_results import Classified, Detected, Segmented
@@ -13,6 +13,9 @@ from pellucid.status import to_item_error
 from pellucid.v1 import vision_pb2 as pb
 from pellucid.v1.common_pb2 import File
 from pellucid.v1.vision_pb2_grpc import VisionServiceStub
+
+if TYPE_CHECKING:
+    from pellucid.vision.datasets import Example
 
 Result = TypeVar("Result", Classified, Detected, Segmented)
 
@@ -123,25 +126,13 @@ class VisionCalls(Calls):
         request = pb.EvaluateRequest(
             model=model,
             card=self.card(**card),
+            examples=attach_examples(self, dataset.examples),
             box_classes=dataset.box_classes,
             mask_classes=dataset.mask_classes,
             shift=shift,
             rank_presets=rank_presets,
             request_id=request_id,
         )
-        paths = [p for e in dataset.examples for p in (e.photo, e.mask) if isinstance(p, Path)]
-        files = iter(self.attach_all(paths))
-        for example in dataset.examples:
-            sent = request.examples.add(
-                image=next(files),
-                mask=next(files) if example.mask else None,
-                label=example.label,
-                index=example.index,
-            )
-            sent.image.name = example.name
-            for category, x, y, width, height, is_crowd in example.boxes or ():
-                box = pb.NormalizedBox(center_x=x, center_y=y, width=width, height=height)
-                sent.boxes.add(category=category, box=box, is_crowd=is_crowd)
         return self._submit(self._vision.Evaluate, request, pb.EvaluateResponse)
 
     @property
@@ -236,3 +227,23 @@ class VisionCalls(Calls):
         yield from unread()
         if interruptions:
             raise interruptions[0]
+
+
+def attach_examples(calls: Calls, examples: "Sequence[Example]") -> list[pb.EvaluationExample]:
+    """A folder's labelled photos, as a request carries them."""
+    paths = [path for e in examples for path in (e.photo, e.mask) if isinstance(path, Path)]
+    files = iter(calls.attach_all(paths))
+    messages = []
+    for example in examples:
+        message = pb.EvaluationExample(
+            image=next(files),
+            mask=next(files) if example.mask else None,
+            label=example.label,
+            index=example.index,
+        )
+        message.image.name = example.name
+        for category, x, y, width, height, is_crowd in example.boxes or ():
+            box = pb.NormalizedBox(center_x=x, center_y=y, width=width, height=height)
+            message.boxes.add(category=category, box=box, is_crowd=is_crowd)
+        messages.append(message)
+    return messages

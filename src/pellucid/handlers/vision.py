@@ -8,7 +8,6 @@ from pellucid.api import Queue
 from pellucid.errors import CancelledError, DeadlineExceededError, LimitExceededError, PellucidError
 from pellucid.handlers.context import Handler, Loaded
 from pellucid.handlers.vision_evaluation import check_evaluation, run_evaluation
-from pellucid.handlers.vision_streams import answer_in_order
 from pellucid.progress import Progress
 from pellucid.status import to_item_error
 from pellucid.threads import budget
@@ -163,7 +162,7 @@ class VisionHandler(Handler):
             )
         loaded = self._load(call, request)
         return list(
-            answer_in_order(
+            budget().map(
                 lambda image: self._item(call, loaded, image, request, progress), request.images
             )
         )
@@ -177,7 +176,7 @@ class VisionHandler(Handler):
                     wanted, loaded = (request.model, request.card), self._load(call, request)
                 yield loaded, request
 
-        return answer_in_order(
+        return budget().stream(
             lambda pair: self._item(call, pair[0], pair[1].image, pair[1], progress), with_models()
         )
 

@@ -27,7 +27,7 @@ def run_evaluation(
     context: "Context", request: pb.EvaluateRequest, progress: Progress
 ) -> pb.EvaluateResponse:
     loaded = context.vision_model(request.model, request.card)
-    examples = [_example(context, example) for example in request.examples]
+    examples = [read_example(context, example) for example in request.examples]
     dataset = Dataset(examples, list(request.box_classes), list(request.mask_classes))
     ranked = rank_presets(loaded.model, dataset, progress) if request.rank_presets else {}
     shift = request.shift if request.HasField("shift") else DEFAULT_SHIFT
@@ -51,7 +51,7 @@ def run_evaluation(
     )
 
 
-def _example(context: "Context", example: pb.EvaluationExample) -> Example:
+def read_example(context: "Context", example: pb.EvaluationExample) -> Example:
     """Files are read when their turn comes, so that memory does not follow the folder's size."""
     boxes = [
         TrueBox(b.category, b.box.center_x, b.box.center_y, b.box.width, b.box.height, b.is_crowd)

@@ -7,9 +7,13 @@ if TYPE_CHECKING:
     from pellucid.vision.card import Card
     from pellucid.vision.classification import Prediction
     from pellucid.vision.detection import Box, Detection
+    from pellucid.vision.evaluation import evaluate, rank_presets
     from pellucid.vision.images import read_image
+    from pellucid.vision.inspection import inspect, layer_features
+    from pellucid.vision.masks import Segmentation
     from pellucid.vision.model import Model, load_model
-    from pellucid.vision.segmentation import Segmentation
+    from pellucid.vision.optimization import optimize
+    from pellucid.vision.sliding import scan
 
 __all__ = [
     "Box",
@@ -18,8 +22,14 @@ __all__ = [
     "Model",
     "Prediction",
     "Segmentation",
+    "evaluate",
+    "inspect",
+    "layer_features",
     "load_model",
+    "optimize",
+    "rank_presets",
     "read_image",
+    "scan",
 ]
 
 _HOMES = {
@@ -28,9 +38,15 @@ _HOMES = {
     "Detection": "detection",
     "Model": "model",
     "Prediction": "classification",
-    "Segmentation": "segmentation",
+    "Segmentation": "masks",
+    "evaluate": "evaluation",
+    "inspect": "inspection",
+    "layer_features": "inspection",
     "load_model": "model",
+    "optimize": "optimization",
+    "rank_presets": "evaluation",
     "read_image": "images",
+    "scan": "sliding",
 }
 
 

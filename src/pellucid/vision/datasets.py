@@ -79,16 +79,6 @@ def read_dataset(folder: Path) -> Dataset:
     )
 
 
-def labelled_photos(folder: Path, card: Card) -> list[tuple[Path, int]]:
-    """Each photo of a folder for classification, with the model's index for its class."""
-    examples = read_dataset(folder).examples
-    return [
-        (example.photo, index)
-        for example, index in zip(examples, true_classes(examples, card), strict=True)
-        if isinstance(example.photo, Path)
-    ]
-
-
 def true_classes(examples: Sequence[Example], card: Card) -> list[int]:
     """The model's index for each example's class."""
     if not all(example.label or example.index is not None for example in examples):

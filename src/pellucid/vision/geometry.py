@@ -87,7 +87,8 @@ class Placement:
         laid = np.full(size, np.nan, np.float32)
         image = Image.fromarray(np.ascontiguousarray(values, np.float32))
         box = self.content_in(values.shape)
-        laid[y1:y2, x1:x2] = image.resize((x2 - x1, y2 - y1), Image.Resampling.BILINEAR, box)
+        enlarged = image.resize((x2 - x1, y2 - y1), Image.Resampling.BILINEAR, box)
+        laid[y1:y2, x1:x2] = np.asarray(enlarged)
         return laid
 
     def covered(self, size: Size) -> tuple[int, int, int, int]:

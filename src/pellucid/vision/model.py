@@ -25,6 +25,7 @@ from pellucid.vision.files import find_graph
 from pellucid.vision.geometry import Placement, place
 from pellucid.vision.heads import head_of
 from pellucid.vision.images import ImageSource, Photo
+from pellucid.vision.masks import Segmentation
 from pellucid.vision.network import Network, Outputs
 from pellucid.vision.overrides import PathLike, checked_fields, read_overrides
 from pellucid.vision.resolution import Statement, resolve_card, shipped_statements
@@ -105,7 +106,7 @@ class Model:
         tile: int | None = None,
         overlap: float = segmentation.DEFAULT_OVERLAP,
         progress: Progress = silent,
-    ) -> segmentation.Segmentation:
+    ) -> Segmentation:
         """A class for each pixel. With `tile`, in overlapping tiles of that many photo pixels."""
         self.require_task("segment")
         if tile is None:

@@ -14,6 +14,7 @@ from pellucid.errors import InvalidInputError, UnsupportedError
 from pellucid.vision.card import FinalOp, Layout
 from pellucid.vision.files import external_files, read_graph
 from pellucid.vision.session import Session
+from pellucid.vision.tuning import TunedSession
 
 Shape = tuple[int, ...]
 Outputs = dict[str, NDArray[Any]]
@@ -54,7 +55,7 @@ class Network:
 
         self.path = path.absolute()
         self.key = f"{self.path}:" + ",".join(f"{s.st_size}@{s.st_mtime_ns}" for s in stats)
-        self.nbytes = 2 * sum(stat.st_size for stat in stats)  # A session holds two copies.
+        self.nbytes = 4 * sum(stat.st_size for stat in stats)  # With its tuned sessions.
         self.inputs = [_spec(value) for value in graph.input if value.name not in weights]
         self.outputs = [
             _spec(value) for value in graph.output if value.type.HasField("tensor_type")
@@ -70,7 +71,7 @@ class Network:
     @property
     def session(self) -> Session:
         with self._lock:
-            self._session = self._session or Session(self.path)
+            self._session = self._session or TunedSession(self.path, self.proto)
             return self._session
 
     def proto(self) -> onnx.ModelProto:

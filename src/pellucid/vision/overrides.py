@@ -40,6 +40,14 @@ def read_overrides(
     return fields
 
 
+def parse_overrides(
+    preset: str | None, card: tuple[str, bytes] | None, labels: tuple[str, bytes] | None
+) -> dict[str, Any]:
+    """As `read_overrides`, for files that were sent: each is a name and its bytes."""
+    fields = checked_fields(parse_document(*card), card[0] or "the card") if card else None
+    return read_overrides(preset, fields, parse_labels(*labels) if labels else None)
+
+
 def checked_fields(stated: Any, source: str) -> dict[str, Any]:
     """The fields that `source` states, in their proper types. Opens no file."""
     if not isinstance(stated, Mapping):

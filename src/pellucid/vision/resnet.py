@@ -34,8 +34,8 @@ def build_resnet(weights: Mapping[str, NDArray[Any]]) -> onnx.ModelProto:
     head = [net.constant(name, weights[name]) for name in ("fc.weight", "fc.bias")]
     net.node("Gemm", [x, *head], "logits", transB=1)
 
-    image = ["batch", weights["conv1.weight"].shape[1], "height", "width"]
-    logits = ["batch", len(weights["fc.bias"])]
+    image: list[str | int] = ["batch", weights["conv1.weight"].shape[1], "height", "width"]
+    logits: list[str | int] = ["batch", len(weights["fc.bias"])]
     net.graph.input.append(helper.make_tensor_value_info("input", onnx.TensorProto.FLOAT, image))
     net.graph.output.append(helper.make_tensor_value_info("logits", onnx.TensorProto.FLOAT, logits))
     return net.model
