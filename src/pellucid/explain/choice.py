@@ -8,7 +8,7 @@ import numpy as np
 
 from pellucid.autodiff import Graph, Tensor
 from pellucid.errors import UnsupportedError
-from pellucid.explain.graphs import ModelGraph, model_graph
+from pellucid.explain.graphs import ModelGraph, crowded, model_graph
 from pellucid.explain.layers import FeatureMap, FeatureMaps
 from pellucid.explain.passes import ForwardPass, TwoPasses, two_passes
 from pellucid.explain.subject import Floats, Subject
@@ -108,7 +108,7 @@ class LayerGradients:
     def _forward(self, output: str, layers: Sequence[FeatureMap]) -> tuple[TwoPasses, ForwardPass]:
         names = [layer.name for layer in layers]
         if (key := (output, *names)) not in self._passes:
-            passes = two_passes(self._source, output, names)
+            passes = two_passes(self._source, output, names, crowded())
             done = passes.forward(self._subject.tensor)
             self._subject.remember(output, done.scores)
             self._passes[key] = passes, done

@@ -1,5 +1,6 @@
 """Graphs made from a model, kept in bounded memory because each takes a second to build."""
 
+import ctypes
 import tempfile
 import threading
 import weakref
@@ -13,13 +14,17 @@ import onnx
 import onnxruntime as ort
 from numpy.typing import NDArray
 
-from pellucid.autodiff import Graph, Tensor, canonical, is_straight_through, save_model, walk
+from pellucid.autodiff import Graph, Tensor, canonical, is_straight_through, save_model, tuned, walk
 from pellucid.cache import SizedCache
 from pellucid.explain.logits import hides_logits, logit_proto
+from pellucid.threads import budget
 from pellucid.vision import Model
-from pellucid.vision.session import Session
+from pellucid.vision.session import CPU, Session
 
-CACHE_BYTES = 1 << 30
+CACHE_BYTES = 800 << 20
+# Measured on ResNets: tuned kernels are larger, and few of a run's tensors are alive at once.
+_WEIGHT_GROWTH, _LIVE_SHARE = 1.6, 1 / 8
+_MOST_WORKING_BYTES = 300 << 20
 _HALF_PRECISION = {onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16}
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -37,46 +42,70 @@ def cached(key: Hashable, build: Callable[[], Built]) -> Built:
     return cast("Built", _cache.get(key, build))
 
 
-class Program(Session):
-    """A session that computes the tensors that `build` gives, by name.
+def crowded() -> bool:
+    """Whether other threads are computing, so that runs will overlap."""
+    with budget():
+        return not budget().alone
 
-    Weights reach onnxruntime through a file, and `build` is called again for a second session:
-    both so that no further copy of the weights is held.
+
+class Program(Session):
+    """A session that computes some tensors, by name. It opens when first run.
+
+    Its runs take turns on every core or, `side_by_side`, overlap on a core each. It is one or the
+    other, and its weights reach onnxruntime through a file, so that it holds them just once.
     """
 
-    def __init__(self, build: Callable[[], Mapping[str, Tensor]]) -> None:
-        self._build = build
-        self._unopened = [outputs := build()]
-        nodes = walk(outputs.values())
-        self._input_names = [node.output.name for node in nodes if node.op == "Input"]
-        self._output_names = list(outputs)
-        weights = sum(node.output.size for node in nodes if node.op == "Constant")
-        working = sum(max(node.output.size, 0) for node in nodes if node.op != "Constant")
+    def __init__(self, outputs: Mapping[str, Tensor], side_by_side: bool = False) -> None:
         super().__init__(b"", lazy=True)
-        # Each of two sessions holds the weights, and about a quarter of the tensors at a time.
-        self.nbytes = 2 * 4 * (weights + working // 4)
+        nodes = walk(outputs.values())
+        self._unopened = dict(outputs)
+        self._output_names = list(outputs)
+        self._input_names = [node.output.name for node in nodes if node.op == "Input"]
+        sizes = [(node.op == "Constant", 4 * max(node.output.size, 0)) for node in nodes]
+        weights = _WEIGHT_GROWTH * sum(size for is_weight, size in sizes if is_weight)
+        working = _LIVE_SHARE * sum(size for is_weight, size in sizes if not is_weight)
+        cores = budget().cores
+        lanes = cores if side_by_side and cores * working <= _MOST_WORKING_BYTES else 1
+        self._threads, self._lanes = cores // lanes, threading.Semaphore(lanes)
+        self.nbytes = int(weights + lanes * working)
 
     def __call__(self, feeds: Arrays) -> dict[str, NDArray[Any]]:
         """Every output. Feeds that the graph does not use are ignored."""
-        results = self.run({name: feeds[name] for name in self._input_names}, self._output_names)
+        with budget(), self._lanes:
+            results = self.run(
+                {name: feeds[name] for name in self._input_names}, self._output_names
+            )
         return dict(zip(self._output_names, results, strict=True))
+
+    def runtime(self, threads: int) -> ort.InferenceSession:
+        return super().runtime(self._threads)
 
     def _open(self, threads: int) -> ort.InferenceSession:
         with tempfile.TemporaryDirectory(prefix="pellucid-", ignore_cleanup_errors=True) as folder:
             self._model = Path(folder) / "graph.onnx"
-            save_model(self._unopened.pop() if self._unopened else self._build(), self._model)
-            return super()._open(threads)
+            save_model(self._unopened, self._model, tune=tuned if self.provider == CPU else list)
+            _return_freed_memory()
+            runtime = super()._open(threads)
+        self._unopened = {}
+        _return_freed_memory()
+        return runtime
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps what building a graph frees: as much again as the weights."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 @dataclass(frozen=True, eq=False)
 class ModelGraph:
     """A model at one input size, in float32, ending in its logits. `description` is for users."""
 
-    key: Hashable
     graph: Graph
     image: Tensor
     other_feeds: Arrays
     description: str
+    nbytes: int
 
     def feeds(self, tensor: NDArray[np.float32]) -> Arrays:
         """The inputs for one image, repeated where the file is fixed at a larger batch."""
@@ -94,11 +123,11 @@ def model_graph(model: Model, input_shape: tuple[int, ...]) -> ModelGraph:
     key = (*_identity(model), input_shape)
     if (found := _graphs.get(key)) is None:
         with _reading:
-            found = _graphs[key] = _graphs.get(key) or _read(model, input_shape, key)
+            found = _graphs[key] = _graphs.get(key) or _read(model, input_shape)
     return found
 
 
-def _read(model: Model, input_shape: tuple[int, ...], key: Hashable) -> ModelGraph:
+def _read(model: Model, input_shape: tuple[int, ...]) -> ModelGraph:
     card, proto = model.card, logit_proto(model)
     feeds = model.feeds(np.zeros((card.batch or 1, *input_shape[1:]), np.float32))
     graph = canonical(proto, {name: feed.shape for name, feed in feeds.items()})
@@ -110,7 +139,9 @@ def _read(model: Model, input_shape: tuple[int, ...], key: Hashable) -> ModelGra
         description = "this file's half-precision graph, in float32"
     else:
         description = "this file's graph, in float32"
-    return ModelGraph(key, graph, graph[card.input], others, description)
+    weights = (node.output.value for node in walk(graph.outputs))
+    nbytes = sum(weight.nbytes for weight in weights if weight is not None)
+    return ModelGraph(graph, graph[card.input], others, description, nbytes)
 
 
 def logit_session(model: Model) -> Session:

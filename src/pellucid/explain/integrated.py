@@ -36,7 +36,7 @@ class IntegratedGradients(Method, frozen=True):
     def maps(self, subject: Subject, requests: Sequence[Request], progress: Progress) -> list[Map]:
         from scipy.special import roots_legendre
 
-        gradients = InputGradients(subject)
+        gradients = InputGradients(subject, side_by_side=True)
         targets = [resolve(subject, request) for request in requests]
         start = subject.baseline(self.baseline)
         path, at_start = subject.tensor - start, subject.run(start)

@@ -1,46 +1,88 @@
-"""A forward and a backward pass as two runs, so that many gradients share one forward pass."""
+"""A model's forward and backward passes, as sessions."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pellucid.autodiff import Tensor, gradient, placeholder, substitute, walk
+from pellucid.autodiff import Tensor, gradient, op, placeholder, substitute, walk
 from pellucid.explain.graphs import Arrays, ModelGraph, Program, cached
+from pellucid.explain.subject import Floats
 
-SCORES, SEED = "pellucid/scores", "pellucid/seed"
+_SCORES, _SEED = "pellucid/scores", "pellucid/seed"
+_TOP, _RIVALS = "pellucid/top", "pellucid/rivals"
 
 
 @dataclass(frozen=True)
 class ForwardPass:
     """`values` are those of the tensors that gradients are wanted for."""
 
-    scores: NDArray[np.float32]
-    values: list[NDArray[np.float32]]
+    scores: Floats
+    values: list[Floats]
     saved: Arrays
 
 
+class OnePass:
+    """An output, and its gradient for the image, in one run: the fastest way for one target."""
+
+    def __init__(
+        self, source: ModelGraph, output: str, classifies: bool, side_by_side: bool
+    ) -> None:
+        self._source = source
+        scores = source.graph[output]
+        self.blank = np.zeros(scores.shape, np.float32)
+        seed = placeholder(_SEED, scores.shape)
+        if classifies:
+            # Seeds that depend on the scores are worked out inside, which saves a forward pass.
+            logits, given = (each.reshape(source.image.shape[0], -1) for each in (scores, seed))
+            top = op("Hardmax", logits, axis=1) * placeholder(_TOP, ())
+            rivals = op("Softmax", logits - given * 1e30, axis=1) * placeholder(_RIVALS, ())
+            seed = (given + top - rivals).reshape(*scores.shape)
+        (found,) = gradient(scores, [source.image], seed)
+        self._program = Program({_SCORES: scores, "pellucid/gradient": found}, side_by_side)
+        self.nbytes = source.nbytes + self._program.nbytes
+
+    def __call__(
+        self, tensor: Floats, seed: Floats, top: bool = False, rivals: bool = False
+    ) -> tuple[Floats, Floats]:
+        """`top` adds the top class to the seed; `rivals` takes off the other classes' softmax."""
+        switches = {_TOP: np.array(top, np.float32), _RIVALS: np.array(rivals, np.float32)}
+        scores, found = self._program(
+            {**self._source.feeds(tensor), _SEED: seed, **switches}
+        ).values()
+        return scores, found[:1]
+
+
 class TwoPasses:
-    """The gradients of one output for the tensors `wrt`."""
+    """An output and then, in further runs that share that one, gradients for the tensors `wrt`."""
 
-    def __init__(self, source: ModelGraph, output: str, wrt: Sequence[str]) -> None:
+    def __init__(
+        self, source: ModelGraph, output: str, wrt: Sequence[str], side_by_side: bool
+    ) -> None:
         self._source, self._wrt = source, wrt
-        self._forward = Program(lambda: _split(source, output, wrt)[0])
-        self._backward = Program(lambda: _split(source, output, wrt)[1])
-        self.nbytes = self._forward.nbytes + self._backward.nbytes
+        halves = _split(source, output, wrt)
+        self._forward, self._backward = (Program(half, side_by_side) for half in halves)
+        self.nbytes = source.nbytes + self._forward.nbytes + self._backward.nbytes
 
-    def forward(self, tensor: NDArray[np.float32]) -> ForwardPass:
+    def forward(self, tensor: Floats) -> ForwardPass:
         found = self._forward(self._source.feeds(tensor))
         values = [found[f"pellucid/value{at}"] for at in range(len(self._wrt))]
-        return ForwardPass(found[SCORES], values, found)
+        return ForwardPass(found[_SCORES], values, found)
 
-    def backward(self, done: ForwardPass, seed: NDArray[np.float32]) -> list[NDArray[np.float32]]:
-        return list(self._backward({**done.saved, SEED: seed}).values())
+    def backward(self, done: ForwardPass, seed: Floats) -> list[Floats]:
+        return list(self._backward({**done.saved, _SEED: seed}).values())
 
 
-def two_passes(source: ModelGraph, output: str, wrt: Sequence[str]) -> TwoPasses:
-    return cached((source.key, output, *wrt), lambda: TwoPasses(source, output, wrt))
+def one_pass(source: ModelGraph, output: str, classifies: bool, side_by_side: bool) -> OnePass:
+    arguments = (source, output, classifies, side_by_side)
+    return cached((OnePass, *arguments), lambda: OnePass(*arguments))
+
+
+def two_passes(
+    source: ModelGraph, output: str, wrt: Sequence[str], side_by_side: bool
+) -> TwoPasses:
+    arguments = (source, output, tuple(wrt), side_by_side)
+    return cached((TwoPasses, *arguments), lambda: TwoPasses(*arguments))
 
 
 def _split(
@@ -48,9 +90,9 @@ def _split(
 ) -> tuple[Mapping[str, Tensor], Mapping[str, Tensor]]:
     """The outputs of each run. Whatever does not depend on the seed belongs to the first."""
     scores, wanted = source.graph[output], [source.graph[name] for name in wrt]
-    seed = placeholder(SEED, scores.shape)
+    seed = placeholder(_SEED, scores.shape)
     gradients = gradient(scores, wanted, seed)
-    forward = {SCORES: scores} | {f"pellucid/value{at}": each for at, each in enumerate(wanted)}
+    forward = {_SCORES: scores} | {f"pellucid/value{at}": each for at, each in enumerate(wanted)}
     names = {tensor: name for name, tensor in forward.items()}
     seeded, handed = {seed}, {}
     for node in walk(gradients):

@@ -41,7 +41,7 @@ class SmoothGrad(Method, frozen=True):
     seed: Annotated[int, Meta(ge=0)] = 0
 
     def maps(self, subject: Subject, requests: Sequence[Request], progress: Progress) -> list[Map]:
-        gradients = InputGradients(subject)
+        gradients = InputGradients(subject, side_by_side=True)
         targets = [resolve(subject, request) for request in requests]
         sigma = np.float32(self.noise * np.ptp(subject.tensor))
 

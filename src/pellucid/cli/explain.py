@@ -1,0 +1,119 @@
+"""pellucid explain"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pellucid.cli.explain_views import present_job, show_layers
+from pellucid.cli.jobs import finish
+from pellucid.cli.options import card_options, job_options, json_option
+from pellucid.cli.photo_commands import destinations, expand_folders
+from pellucid.client import Client
+from pellucid.client.explain import Target
+from pellucid.explain.requests import DetectedBox, Rectangle, Region
+
+__all__ = ["command", "present_job"]
+_COUNT = click.IntRange(0, 2**31 - 1)
+_PATH = click.Path(path_type=Path)
+
+
+def _rectangles(_: click.Context, __: click.Parameter, typed: tuple[str, ...]) -> list[Rectangle]:
+    try:
+        rows = [map(float, text.replace(",", " ").split()) for text in typed]
+        return [(x1, y1, x2, y2) for x1, y1, x2, y2 in rows]
+    except ValueError:
+        raise click.BadParameter("write four numbers, as in 10,20,200,180") from None
+
+
+@click.command()
+@click.argument("model")
+@click.argument("images", metavar="IMAGE...", nargs=-1, type=_PATH)
+@click.option(
+    "--method",
+    metavar="M",
+    help="gradcam, gradcam++, hirescam, layercam, saliency, smoothgrad, integrated-gradients or "
+    "occlusion. By default gradcam, or hirescam for boxes and masks.",
+)
+@click.option(
+    "--target",
+    "labels_wanted",
+    metavar="T",
+    multiple=True,
+    help="A class's name or index. Repeat for several.",
+)
+@click.option(
+    "--box",
+    "boxes",
+    type=_COUNT,
+    metavar="N",
+    multiple=True,
+    help="A detector's box, counted from 0 in `detect`'s order.",
+)
+@click.option(
+    "--region",
+    "regions",
+    metavar="X1,Y1,X2,Y2",
+    multiple=True,
+    callback=_rectangles,
+    help="Part of a segmenter's mask, in the photo's pixels.",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=_PATH,
+    help="A file for the overlay (a contact sheet for several), or a folder for one each.",
+)
+@click.option("--values", type=_PATH, help="A .npy file for the raw maps, or a folder.")
+@click.option("--faithfulness", is_flag=True, help="Score each map beside random ones.")
+@click.option("--list-layers", is_flag=True, help="List the layers that --layer can take.")
+@click.option("--layer", help="Grad-CAM family: the layer. By default chosen from the graph.")
+@click.option("--signed", is_flag=True, default=None, help="Grad-CAM family: no final ReLU.")
+@click.option("--samples", type=_COUNT, metavar="N", help="SmoothGrad: noisy copies (32).")
+@click.option("--noise", type=float, help="SmoothGrad: as a share of the input's range (0.15).")
+@click.option("--seed", type=_COUNT, metavar="N", help="SmoothGrad: the noise's seed (0).")
+@click.option("--steps", type=_COUNT, metavar="N", help="Integrated gradients: points (50).")
+@click.option(
+    "--tolerance", type=float, help="Integrated gradients: stop at this completeness error."
+)
+@click.option(
+    "--baseline", help="Integrated gradients, occlusion: zero, black, grey, white or blur."
+)
+@click.option("--window", type=_COUNT, metavar="N", help="Occlusion: the square's side.")
+@click.option("--stride", type=_COUNT, metavar="N", help="Occlusion: its step.")
+@card_options
+@job_options
+@json_option
+def command(
+    model: str,
+    images: tuple[Path, ...],
+    labels_wanted: tuple[str, ...],
+    boxes: tuple[int, ...],
+    regions: list[Rectangle],
+    output: Path | None,
+    values: Path | None,
+    list_layers: bool,
+    detach: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Show which parts of a photo led a model to its answer. An IMAGE may be a folder."""
+    client, photos = Client.for_model(model), expand_folders(images)
+    if list_layers:
+        card = {name: options[name] for name in ("preset", "card", "labels")}
+        show_layers(client.explainable_layers(model, *photos[:1], **card), as_json)
+        return
+    if not photos:
+        raise click.UsageError("Missing argument 'IMAGE...'.")
+    if detach and (output or values):
+        raise click.UsageError("With --detach, give -o and --values to `pellucid jobs fetch`.")
+    for photo in photos if output and output.suffix else ():
+        destinations(output, [photo], "")  # Refuses to write over a photo.
+
+    targets: list[Target] = []
+    for label in labels_wanted or [None]:
+        parts = [*(DetectedBox(n, label) for n in boxes), *(Region(label, r) for r in regions)]
+        targets += parts or [label]
+    job = client.explain_all(model, photos, targets=targets, **options)
+    if result := finish(job, detach, as_json):
+        present_job(client, result.message, as_json=as_json, output=output, values=values)

@@ -1,0 +1,139 @@
+"""Printing and saving explanations."""
+
+import io
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePath
+
+from pellucid.cli.output import note, print_json, print_table, to_dict, write_file
+from pellucid.client import Client
+from pellucid.client.explain_results import Explained
+from pellucid.errors import InvalidInputError
+from pellucid.v1 import explain_pb2 as pb
+
+TILES_ON_A_SHEET = 250
+_POOR_COMPLETENESS = 0.05
+
+
+def present_job(
+    client: Client,
+    response: pb.ExplainResponse,
+    *,
+    as_json: bool,
+    output: Path | None,
+    values: Path | None,
+) -> None:
+    result = client.explained(response)
+    if as_json:
+        for item in response.images:
+            fields = to_dict(item) | {"image": item.image.name, "model": response.model}
+            for why in fields.get("explanations", ()):
+                del why["values"]
+            print_json(fields)
+    elif result.maps:
+        _show(response.model, result.maps)
+        if not (output or values):
+            note("Add -o overlay.png to see the map, or --values map.npy for its numbers.")
+    if result.maps and output:
+        _save_pictures(client, result.maps, output)
+    if result.maps and values:
+        _save_values(result.maps, values)
+    for name, error in result.errors.items():
+        note(f"{name}: {error}")
+    if result.errors:
+        raise SystemExit(1)
+
+
+def show_layers(response: pb.ListExplainableLayersResponse, as_json: bool) -> None:
+    if as_json:
+        print_json(response)
+        return
+    rows = [
+        (
+            layer.name,
+            layer.operator,
+            str(layer.channels),
+            f"{layer.height} x {layer.width}"
+            + f" + {layer.prefix_tokens}" * bool(layer.prefix_tokens),
+            "default" if layer.chosen else "",
+        )
+        for layer in response.layers
+    ]
+    print_table(("layer", "operator", "channels", "grid", ""), rows, title=response.model)
+
+
+def _show(model: str, maps: Sequence[Explained]) -> None:
+    rows = [_row(why.image, why.message) for why in maps]
+    header = [name for name in rows[0] if any(row[name] for row in rows)]
+    cells = [[row[name] for name in header] for row in rows]
+    print_table(header, cells, title=f"{maps[0].method} on {model}")
+    if maps[0].graph:
+        note(f"Differentiated {maps[0].graph}.")
+    if any(why.empty for why in maps):
+        note("An empty map is zero everywhere: nothing there speaks for the target.")
+    if any(why.completeness.error > _POOR_COMPLETENESS for why in maps):
+        note("For a smaller completeness error, raise --steps or set --tolerance 0.02.")
+    if any(why.message.HasField("faithfulness") for why in maps):
+        note("Trust a map whose deletion is below random's, and whose insertion is above.")
+
+
+def _row(image: str, why: pb.Explanation) -> dict[str, str]:
+    target, box, check, scores = why.target, why.target.box, why.completeness, why.faithfulness
+    scored = why.HasField("faithfulness")
+    return {
+        "image": PurePath(image).name,
+        "target": target.label if target.label.isdecimal() else f"{target.label} ({target.index})",
+        "probability": f"{target.probability:.3f}" * target.HasField("probability"),
+        "box": f"{box.x1:.0f},{box.y1:.0f},{box.x2:.0f},{box.y2:.0f}" * target.HasField("box"),
+        "layer": why.layer,
+        "completeness error": f"{check.error:.1%} at {check.steps} steps" * bool(check.steps),
+        "deletion (random)": f"{scores.deletion:.3f} ({scores.random_deletion:.3f})" * scored,
+        "insertion (random)": f"{scores.insertion:.3f} ({scores.random_insertion:.3f})" * scored,
+        "map": "empty" * why.empty,
+    }
+
+
+def _save_pictures(client: Client, maps: Sequence[Explained], output: Path) -> None:
+    if _is_folder(output):
+        for why, path in _paths(maps, output, ".png"):
+            write_file(path, why.picture())
+        note(f"Wrote {len(maps)} overlay(s) to {output}")
+        return
+    for page, start in enumerate(range(0, len(maps), TILES_ON_A_SHEET), 1):
+        shown = [why.alone() for why in maps[start : start + TILES_ON_A_SHEET]]
+        path = output if page == 1 else output.with_stem(f"{output.stem}-{page}")
+        write_file(path, client.draw_explanations(shown, image_format=output.suffix[1:]))
+        note(f"Wrote the {'contact sheet' if len(maps) > 1 else 'overlay'} to {path}")
+
+
+def _save_values(maps: Sequence[Explained], destination: Path) -> None:
+    import numpy as np
+
+    def write(path: Path, array: np.ndarray) -> None:
+        np.save(encoded := io.BytesIO(), array)
+        write_file(path, encoded.getvalue())
+
+    if _is_folder(destination):
+        for why, path in _paths(maps, destination, ".npy"):
+            write(path, why.values)
+    elif len({why.values.shape for why in maps}) > 1:
+        raise InvalidInputError("These maps differ in size, so --values must be a folder.")
+    else:
+        write(destination, np.stack([why.values for why in maps]) if maps[1:] else maps[0].values)
+    note(f"Wrote the values to {destination}")
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() or not path.suffix
+
+
+def _paths(
+    maps: Sequence[Explained], folder: Path, suffix: str
+) -> Iterator[tuple[Explained, Path]]:
+    """cat.gradcam.png, and cat.2.gradcam.png for a second target or a second cat."""
+    seen: Counter[str] = Counter()
+    for why in maps:
+        stem = PurePath(why.image).stem
+        seen[stem.casefold()] += 1
+        repeat = f".{count}" if (count := seen[stem.casefold()]) > 1 else ""
+        yield why, folder / f"{stem}{repeat}.{why.method}{suffix}"

@@ -1,0 +1,181 @@
+"""Explain, attack, and measure robustness."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from pellucid.client.calls import Calls, CardSource, Job, LabelsSource, Source
+from pellucid.client.explain_results import Explained, ExplainedPhotos
+from pellucid.errors import InvalidInputError, suggest
+from pellucid.explain.requests import DetectedBox, Region
+from pellucid.v1 import attack_pb2
+from pellucid.v1 import explain_pb2 as pb
+from pellucid.v1.attack_pb2_grpc import AttackServiceStub
+from pellucid.v1.explain_pb2_grpc import ExplainServiceStub
+
+Target = int | str | DetectedBox | Region | None
+_CARD_OPTIONS = ("preset", "card", "labels")
+
+
+class ExplainCalls(Calls):
+    """Every call takes `preset`, `card` and `labels`, which change the card for that call."""
+
+    def explain(
+        self,
+        model: str,
+        image: Source,
+        method: str | None = None,
+        target: Target = None,
+        **options: Any,
+    ) -> Job[Explained]:
+        """Start mapping which parts of a photo led to an answer: by default, the best one.
+
+        `options` are the method's own (see `ExplainOptions`), `faithfulness` and `request_id`.
+        """
+        request = self._explain_request(model, method, [target], **options)
+        request.images.append(self.attach(image))
+        return self._submit(
+            self._stub(ExplainServiceStub).Explain,
+            request,
+            pb.ExplainResponse,
+            lambda response: self.explained(response).maps[0],
+        )
+
+    def explain_all(
+        self,
+        model: str,
+        images: Iterable[Source],
+        method: str | None = None,
+        targets: Sequence[Target] = (),
+        **options: Any,
+    ) -> Job[ExplainedPhotos]:
+        """`explain` for several photos and targets, as one job. A bad photo does not stop it."""
+        request = self._explain_request(model, method, targets, **options)
+        request.images.extend(self.attach_all(list(images)))
+        stub = self._stub(ExplainServiceStub)
+        return self._submit(stub.Explain, request, pb.ExplainResponse, self.explained)
+
+    def explained(self, response: pb.ExplainResponse) -> ExplainedPhotos:
+        """The result of an `Explain` job, as arrays and pictures."""
+        return ExplainedPhotos(response, self.draw_explanations)
+
+    def draw_explanations(
+        self, images: Sequence[pb.ExplainedImage], max_side: int = 0, image_format: str = "png"
+    ) -> bytes:
+        """An overlay of one map, or a contact sheet of several."""
+        request = pb.DrawExplanationsRequest(images=images, max_side=max_side, format=image_format)
+        return self._stub(ExplainServiceStub).DrawExplanations(request).picture
+
+    def explainable_layers(
+        self, model: str, image: Source | None = None, **card: Any
+    ) -> pb.ListExplainableLayersResponse:
+        """The layers that suit the Grad-CAM family. With a photo, the default is marked."""
+        request = pb.ListExplainableLayersRequest(
+            model=model, card=self.card(**card), image=None if image is None else self.attach(image)
+        )
+        return self._stub(ExplainServiceStub).ListExplainableLayers(request)
+
+    def attack(
+        self,
+        model: str,
+        image: Source,
+        method: str | None = None,
+        epsilon: float | None = None,
+        target: int | str | None = None,
+        *,
+        steps: int | None = None,
+        step_size: float | None = None,
+        request_id: str = "",
+        **card: Any,
+    ) -> Job[attack_pb2.AttackResponse]:
+        """Start changing a classifier's answer, moving no level by more than `epsilon` of 255."""
+        request = attack_pb2.AttackRequest(
+            model=model,
+            card=self.card(**card),
+            image=self.attach(image),
+            method=method or "",
+            epsilon=epsilon,
+            target=_label(target),
+            steps=steps,
+            step_size=step_size,
+            request_id=request_id,
+        )
+        stub = self._stub(AttackServiceStub)
+        return self._submit(stub.Attack, request, attack_pb2.AttackResponse)
+
+    def measure_robustness(
+        self,
+        model: str,
+        folder: str | os.PathLike[str],
+        method: str | None = None,
+        epsilons: Sequence[float] = (),
+        *,
+        steps: int | None = None,
+        other_model: str | None = None,
+        other_preset: str | None = None,
+        other_card: CardSource | None = None,
+        other_labels: LabelsSource | None = None,
+        request_id: str = "",
+        **card: Any,
+    ) -> Job[attack_pb2.MeasureRobustnessResponse]:
+        """Start measuring accuracy against epsilon on a labelled folder.
+
+        `other_model` is shown the same examples, to see how often they fool it too.
+        """
+        from pellucid.vision.datasets import read_dataset
+
+        request = attack_pb2.MeasureRobustnessRequest(
+            model=model,
+            card=self.card(**card),
+            method=method or "",
+            epsilons=epsilons,
+            steps=steps,
+            other_model=other_model or "",
+            other_card=self.card(other_preset, other_card, other_labels),
+            request_id=request_id,
+        )
+        examples = read_dataset(Path(folder)).examples
+        files = self.attach_all([e.photo for e in examples if isinstance(e.photo, Path)])
+        for example, file in zip(examples, files, strict=True):
+            sent = request.examples.add(image=file, label=example.label, index=example.index)
+            sent.image.name = example.name
+        stub = self._stub(AttackServiceStub)
+        return self._submit(stub.MeasureRobustness, request, attack_pb2.MeasureRobustnessResponse)
+
+    def _explain_request(
+        self,
+        model: str,
+        method: str | None,
+        targets: Sequence[Target],
+        faithfulness: bool = False,
+        request_id: str = "",
+        **options: Any,
+    ) -> pb.ExplainRequest:
+        card = self.card(*(options.pop(name, None) for name in _CARD_OPTIONS))
+        known = pb.ExplainOptions.DESCRIPTOR.fields_by_name
+        for name in options.keys() - known.keys():
+            raise InvalidInputError(f"No method has an option {name!r}. {suggest(name, known)}")
+        return pb.ExplainRequest(
+            model=model,
+            card=card,
+            method=method or "",
+            options=pb.ExplainOptions(**options),
+            targets=[_target(target) for target in targets],
+            faithfulness=faithfulness,
+            request_id=request_id,
+        )
+
+
+def _target(target: Target) -> pb.ExplainTarget:
+    if isinstance(target, DetectedBox):
+        return pb.ExplainTarget(label=_label(target.label), box=target.rank)
+    if not isinstance(target, Region):
+        return pb.ExplainTarget(label=_label(target))
+    box = target.box
+    region = pb.PhotoRectangle(x1=box[0], y1=box[1], x2=box[2], y2=box[3]) if box else None
+    return pb.ExplainTarget(label=_label(target.label), region=region)
+
+
+def _label(label: int | str | None) -> str:
+    return "" if label is None else str(label)
