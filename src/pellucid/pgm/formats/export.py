@@ -76,8 +76,9 @@ def _legal(allowed: str, name: str) -> str:
         for character in unicodedata.normalize("NFKD", name)
         if not unicodedata.combining(character)
     )
-    word = re.sub(r"\W", "_", plain, flags=re.ASCII)
-    return word if re.fullmatch(_WORD, word) and word not in _KEYWORDS else f"x{word}"
+    plain = re.sub(r"(?<!\w)-(?=\w)", "minus_", plain)
+    word = re.sub(r"[\W_]+", "_", plain, flags=re.ASCII).strip("_")
+    return word if re.fullmatch(_WORD, word) and word not in _KEYWORDS else f"_{word}"
 
 
 def _portable(network: Network, variable_name: str, state_name: str) -> tuple[Network, list[str]]:

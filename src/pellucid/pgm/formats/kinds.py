@@ -1,6 +1,7 @@
 """The kinds of probabilistic model, and each as versioned plain data."""
 
 import pkgutil
+from collections.abc import Sequence
 from typing import Any
 
 from pellucid.errors import InvalidInputError, UnsupportedError, suggest
@@ -35,8 +36,10 @@ def facts_of(model: Any) -> list[tuple[str, str]]:
     """A short description of a model, as names and values."""
     from pellucid.pgm.graph.dag import Dag, count_parameters
 
-    if hasattr(model, "describe"):
-        facts = [("summary", model.describe())]
+    if not hasattr(model, "variables"):
+        lists = {key: getattr(model, key, None) for key in ("classes", "states", "symbols")}
+        lists["columns"] = [f"{f.name} ({f.kind})" for f in getattr(model, "features", ())]
+        facts = [(key, _some(names)) for key, names in lists.items() if names]
     else:
         origin = ", learned from data" * model.learned_structure
         facts = [
@@ -45,6 +48,10 @@ def facts_of(model: Any) -> list[tuple[str, str]]:
         ]
     notes = [("note", note) for note in getattr(model, "notes", ())]
     return [*facts, ("free parameters", f"{count_parameters(model).free:,}"), *notes]
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:20]) + (f" and {len(names) - 20:,} more" if len(names) > 20 else "")
 
 
 def model_to_data(model: Any) -> dict[str, Any]:

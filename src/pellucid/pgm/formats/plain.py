@@ -27,7 +27,12 @@ def structured(data: object, shape: type[T]) -> T:
 
 def load_json(text: str) -> Any:
     try:
-        return json.loads(text, object_pairs_hook=_mapping, parse_constant=_refuse_constant)
+        data = json.loads(text, object_pairs_hook=_mapping, parse_constant=_refuse_constant)
+        if "\\u" in text:
+            json.dumps(data, ensure_ascii=False).encode()
+        return data
+    except UnicodeEncodeError:
+        raise InvalidInputError("A \\u escape is half of a character. Correct it.") from None
     except json.JSONDecodeError as error:
         raise LineError(
             error.lineno, f"This is not valid JSON ({error.msg}). Correct it."

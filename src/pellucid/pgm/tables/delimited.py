@@ -130,7 +130,7 @@ class DelimitedFile:
                         continue
                     if 0 < len(cells) < width or "".join(cells[width:]).strip():
                         errors[len(rows)] = (
-                            f"Line {self._line} has {len(cells)} cells, and the header {width}. "
+                            f"Line {self._line} has {len(cells)} cell(s), not {width}. "
                             "Add the missing separators, or quote a cell that holds one."
                         )
                         cells = []

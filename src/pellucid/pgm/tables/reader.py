@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 MAX_COLUMNS = 50_000
 MAX_TABLE_CELLS = 200_000_000  # For a table held whole. A streamed one can have any length.
 
+_TOTALS = ("total", "grand total")
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -128,4 +129,14 @@ def _trimmed(table: Table) -> Table:
     drop = np.logical_and.accumulate(blank[::-1])[::-1]
     if len(table.columns) > 1 and not any(map(looks_numeric, table.names)):
         drop |= rows_of(list(table.names))
-    return table.take(~drop) if drop.any() else table
+    table = table.take(~drop) if drop.any() else table
+    first = table.columns[0]
+    for code in first.codes[-1:]:
+        if (
+            first.labels[code].casefold().rstrip(":s") in _TOTALS
+            and (first.codes == code).sum() == 1
+        ):
+            raise InvalidInputError(
+                f"{table.name}: line {table.lines[-1]} looks like totals, not a case. Remove it."
+            )
+    return table
