@@ -14,27 +14,9 @@ IMAGENET, COCO = DATA / "photos/imagenet", DATA / "photos/coco"
 DETR = "facebook/detr-resnet-50"
 # Pascal VOC's classes in DeepLab's order, spelt as COCO spells them.
 VOC = [
-    "background",
-    "airplane",
-    "bicycle",
-    "bird",
-    "boat",
-    "bottle",
-    "bus",
-    "car",
-    "cat",
-    "chair",
-    "cow",
-    "dining table",
-    "dog",
-    "horse",
-    "motorcycle",
-    "person",
-    "potted plant",
-    "sheep",
-    "couch",
-    "train",
-    "tv",
+    *("background", "airplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair"),
+    *("cow", "dining table", "dog", "horse", "motorcycle", "person", "potted plant", "sheep"),
+    *("couch", "train", "tv"),
 ]
 
 

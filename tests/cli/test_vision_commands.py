@@ -30,7 +30,7 @@ def test_classify_prints_a_line_for_each_input_and_fails_if_any_did(cli, tmp_pat
     assert (empty["error"]["reason"], absent["error"]["reason"]) == ("INVALID_INPUT", "NOT_FOUND")
     assert (first["image"], second["image"]) == ("photos/ant/a.png", "photos/bee/a.png")
     assert [set(p) for p in first["predictions"]] == [{"index", "label", "probability"}] * 2
-    assert "empty.jpg: The image is empty" in result.stderr
+    assert "empty.jpg: The file is empty" in result.stderr
 
 
 def test_a_model_without_scaling_lists_the_presets(cli, tmp_path):
@@ -83,3 +83,13 @@ def test_evaluate_reports_and_ranks(cli):
         "Best: --preset"
         in cli("models", "evaluate", "classifier.onnx", "photos", "--rank-presets").stdout
     )
+
+
+def test_an_option_puts_right_what_the_models_own_files_get_wrong(cli, tmp_path):
+    (tmp_path / "labels.txt").write_text("another\nmodel's")
+    (tmp_path / "own.txt").write_text("w\nx\ny\nz")
+    assert (
+        "2 labels (from labels.txt)"
+        in cli("classify", "classifier.onnx", "photos", ok=False).stderr
+    )
+    assert cli("classify", "classifier.onnx", "photos", "--labels", "own.txt").stdout

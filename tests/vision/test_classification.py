@@ -6,7 +6,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 from PIL import Image
 
-from pellucid.errors import InvalidInputError
+from pellucid.errors import InvalidInputError, UnsupportedError
 from pellucid.vision import load_model
 from tests.vision.tiny_models import classifier, detector, photo, save
 
@@ -96,3 +96,15 @@ def test_nan_is_an_error_and_not_an_answer(load):
 def test_the_wrong_task_names_the_right_one(load):
     with pytest.raises(InvalidInputError, match="Use `detect`"):
         load(detector()).classify(PHOTO)
+
+
+def test_the_scores_are_found_among_other_outputs(load):
+    model = classifier()
+    expected = load(model).classify(PHOTO)
+    model.graph.node.append(onnx.helper.make_node("ArgMax", ["logits"], ["class"], axis=1))
+    describe = onnx.helper.make_tensor_value_info
+    model.graph.output.insert(0, describe("features2", onnx.TensorProto.FLOAT, None))
+    model.graph.output.insert(0, describe("class", onnx.TensorProto.INT64, None))
+    assert load(model).classify(PHOTO) == expected
+    with pytest.raises(UnsupportedError, match="not scores"):
+        load(model, output="class")

@@ -96,6 +96,18 @@ def test_heic_is_turned_once():
         read_image(path.read_bytes()[:-200])
 
 
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+def test_broken_exif_does_not_spoil_a_photo(kind):
+    assert distance(read_image(encoded(photo(), kind, exif=b"Exif\0\0not a table")), photo()) < 6
+
+
+def test_a_jpeg_of_endless_scans_is_refused():
+    data = encoded(photo(), "JPEG", progressive=True)
+    last_scan = data[data.rindex(b"\xff\xda") : -2]
+    with pytest.raises(LimitExceededError, match="scans"):
+        read_image(data[:-2] + last_scan * 1000 + data[-2:])
+
+
 def test_cameras_turns_agree():
     first, *others = map(read_image, sorted(outside("photos/exif").glob("Landscape_*.jpg")))
     assert len(others) >= 7

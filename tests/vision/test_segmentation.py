@@ -2,7 +2,7 @@ import io
 
 import numpy as np
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, numpy_helper
 from PIL import Image
 
 from pellucid.errors import InvalidInputError, LimitExceededError
@@ -60,6 +60,18 @@ def test_one_channel_is_foreground_against_background(load, model, tile):
     assert [area.label for area in result.areas] == ["background", "red"]
 
 
+def test_independent_sigmoids_may_all_say_no(load):
+    model = ending_in("Sigmoid", [1, 3, 64, 64])
+    biases = model.graph.initializer[-1]
+    biases.CopyFrom(numpy_helper.from_array(np.float32([-2, -4, -4]), biases.name))
+    result = load(model, labels=["green", "red", "blue"]).segment(scene())
+    assert [(a.index, a.label) for a in result.areas] == [
+        (3, "background"),
+        (1, "red"),
+        (2, "blue"),
+    ]
+
+
 def test_enlarged_scores_match_pytorch(load):
     torch = pytest.importorskip("torch")
     model, pixels = load(segmenter()), photo(150, 211)
@@ -79,8 +91,8 @@ def test_tiles_keep_detail_that_shrinking_loses(load, overlap):
 
 def test_tiles_have_limits(load):
     model = load(segmenter())
-    assert model.segment(scene(), tile=5000).mask.shape == (96, 128)
-    with pytest.raises(InvalidInputError, match="at least 16"):
+    assert model.segment(scene(), tile=4000).mask.shape == (96, 128)
+    with pytest.raises(InvalidInputError, match="from 16 to"):
         model.segment(scene(), tile=2)
     with pytest.raises(LimitExceededError, match="larger tiles"):
         model.segment(np.zeros((900, 900, 3), np.uint8), tile=16, overlap=0.75)

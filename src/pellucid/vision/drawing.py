@@ -65,7 +65,7 @@ def draw_mask(
     if mask.shape != (image.height, image.width):
         raise InvalidInputError("The mask is of another size than this photo. Give its own photo.")
     pen = _Pen(image)
-    shown = [a for a in areas if a.index or a.label.casefold() not in _BACKGROUND_NAMES]
+    shown = [a for a in areas if a.label.casefold() not in _BACKGROUND_NAMES]
     colors = np.zeros((int(mask.max()) + 1, 4), np.uint8)
     for area in shown:
         colors[area.index] = (*class_color(area.index), round(255 * opacity))

@@ -2,6 +2,7 @@
 
 import io
 import os
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,19 +11,30 @@ from typing import Any
 import numpy as np
 import pi_heif
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from pellucid.errors import InvalidInputError, LimitExceededError, PellucidError
 from pellucid.vision.paths import read_file
 
 MAX_PIXELS = 128_000_000
+MAX_JPEG_SCANS = 500  # Encoders write about ten, and each costs a pass over the whole picture.
 # Pillow reads more, but some of its other readers start programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "HEIF")
 
 _FORMAT_NAMES = "JPEG, PNG, WebP, BMP, TIFF, GIF, AVIF or HEIC"
 Pixels = NDArray[np.uint8]
 ImageSource = str | os.PathLike[str] | bytes | Pixels | Image.Image
-_QUARTER_TURNS = (5, 6, 7, 8)
+# What brings a picture upright, by its EXIF orientation. From 5 on, height and width swap.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_START_OF_SCAN = b"\xff\xda"
 
 pi_heif.register_heif_opener()
 if Image.MAX_IMAGE_PIXELS is not None:  # Pillow would warn about photos that are within our limit.
@@ -39,15 +51,14 @@ class Photo:
 
     def __init__(self, source: ImageSource) -> None:
         is_path = isinstance(source, str | os.PathLike)
-        self._name = str(source) if is_path else "The image"
+        self._name = str(source) if is_path else "The file"
         with self._explaining_errors():
             self._image = self._open(source)
             width, height = self._image.size
             if width * height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            self._orientation = self._image.getexif().get(ExifTags.Base.Orientation, 1)
-        # Pillow's TIFF reader turns the picture itself, and reports the size it will have then.
-        self._turned = self._orientation in _QUARTER_TURNS and self._image.format != "TIFF"
+            self._orientation = _orientation(self._image)
+        self._turned = self._orientation >= 5
         self.size = (width, height) if self._turned else (height, width)
 
     def decode(self, at_least: tuple[int, int] | None = None) -> Image.Image:
@@ -57,9 +68,8 @@ class Photo:
             if at_least is not None:
                 image.draft(None, at_least if self._turned else (at_least[1], at_least[0]))
             image.load()
-            if self._orientation != 1:
-                image = ImageOps.exif_transpose(image)
-            return _to_rgb(image)
+            image = _to_rgb(image)
+            return image.transpose(_TURNS[self._orientation]) if self._orientation > 1 else image
 
     def indices(self) -> NDArray[np.uint16]:
         """The stored numbers of a grey or palette image, which in a mask are classes."""
@@ -82,6 +92,10 @@ class Photo:
         if not data:
             raise InvalidInputError(f"{self._name} is empty. Give a {_FORMAT_NAMES} file.")
         image = Image.open(io.BytesIO(data), formats=FORMATS)
+        if "progressive" in image.info and data.count(_START_OF_SCAN) > MAX_JPEG_SCANS:
+            raise LimitExceededError(
+                f"{self._name} has over {MAX_JPEG_SCANS} scans. Save it again."
+            )
         image.decodermaxblock = len(data)  # In one go: between blocks it would wait for the GIL.
         if image.format == "PNG" and "transparency" in image.info:
             _rescale_color_key(image)
@@ -142,6 +156,18 @@ def _from_array(pixels: NDArray[Any]) -> Image.Image:
             f"{pixels.shape}. Use read_image, or pass the file's path or bytes."
         )
     return Image.fromarray(pixels)
+
+
+def _orientation(image: Image.Image) -> int:
+    if image.format == "TIFF":  # Pillow turns these itself, and reports their upright size.
+        return 1
+    if image.format == "PNG":  # Its EXIF may follow the pixels, and damage to those must show.
+        image.load()
+    try:
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+    except (SyntaxError, struct.error):  # Viewers show a photo with broken EXIF as it is stored.
+        return 1
+    return int(orientation) if orientation in _TURNS else 1
 
 
 def _rescale_color_key(image: ImageFile.ImageFile) -> None:

@@ -13,7 +13,7 @@ from pellucid.errors import InvalidInputError
 from pellucid.progress import Progress, silent
 from pellucid.threads import budget
 from pellucid.vision import segmentation
-from pellucid.vision.card import Task
+from pellucid.vision.card import Card, Task
 from pellucid.vision.classification import (
     DEFAULT_TOP,
     Prediction,
@@ -51,8 +51,8 @@ def load_model(
 ) -> "Model":
     """Load an ONNX file, a folder that holds one, or `hf:owner/repo`.
 
-    `preset`, `card` and `labels` win over what the model's own files say. A model whose scaling
-    has no source is refused, unless `incomplete_ok` puts that off until it is given a photo.
+    `preset`, `card` and `labels` win over what the model's own files say. A card that does not
+    fit or states no scaling is refused, unless `incomplete_ok` puts that off until it is needed.
     """
     overrides = read_overrides(preset, card, labels)
     network = Network(find_graph(source))
@@ -69,14 +69,24 @@ class Model:
         self.network = network
         self.path = network.path
         self._statements = statements
-        self.card, self.sources = resolve_card(network, statements)
+
+    @functools.cached_property
+    def card(self) -> Card:
+        return self._resolved[0]
+
+    @property
+    def sources(self) -> Mapping[str, str]:
+        """Where each field of the card came from. One that is not listed has its default."""
+        return self._resolved[1]
 
     def with_card(self, overrides: Mapping[str, Any], source: str = "request") -> "Model":
         """This model with some card fields changed. The two share one session."""
         if not overrides:
             return self
         statement = Statement(source, checked_fields(overrides, "the card"))
-        return Model(self.network, (*self._statements, statement))
+        variant = Model(self.network, (*self._statements, statement))
+        variant.card  # noqa: B018  A card that does not fit is refused now.
+        return variant
 
     def classify(self, image: ImageSource, top: int = DEFAULT_TOP) -> list[Prediction]:
         """The `top` likeliest classes, best first."""
@@ -187,6 +197,11 @@ class Model:
 
     def proto(self) -> onnx.ModelProto:
         return self.network.proto()
+
+    @functools.cached_property
+    def _resolved(self) -> tuple[Card, dict[str, str]]:
+        # On first use, so that `with_card` can put right what the model's own files get wrong.
+        return resolve_card(self.network, self._statements)
 
     @functools.cached_property
     def _affine(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:

@@ -11,6 +11,8 @@ from pellucid.errors import InvalidInputError, suggest
 from pellucid.vision.card import GRAPH_FIELDS, Card
 from pellucid.vision.labels import (
     label_list,
+    parse_document,
+    parse_labels,
     read_document,
     read_labels,
 )

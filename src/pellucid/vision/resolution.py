@@ -12,7 +12,7 @@ from pellucid.vision import configs, heads
 from pellucid.vision.card import MAX_INPUT_EDGE, Card
 from pellucid.vision.files import sidecar_files
 from pellucid.vision.labels import read_document, read_labels
-from pellucid.vision.network import Network, Shape
+from pellucid.vision.network import Network, Shape, TensorSpec
 from pellucid.vision.overrides import checked_fields
 from pellucid.vision.presets import preset_fields
 
@@ -170,7 +170,7 @@ def _settle_task(draft: _Draft, network: Network) -> dict[str, Shape]:
         )
     size = card.size or (_USUAL_EDGES["classify"],) * 2
     shapes = network.output_shapes(card.layout, card.channels, size)
-    draft.fill(GRAPH, task="detect" if card.head else _task(card, shapes, size))
+    draft.fill(GRAPH, task="detect" if card.head else _task(card, network, shapes, size))
     task = draft.values["task"]
     if card.resize == "fit":
         draft.set(draft.sources["resize"], size=None)
@@ -184,17 +184,31 @@ def _settle_task(draft: _Draft, network: Network) -> dict[str, Shape]:
     return shapes
 
 
-def _task(card: Card, shapes: Mapping[str, Shape], size: Shape) -> str:
-    if not card.output and "last_hidden_state" in shapes:
+def _task(card: Card, network: Network, shapes: Mapping[str, Shape], size: Shape) -> str:
+    shape = shapes[_main_output(card, network, shapes)]
+    is_vector = sum(axis != 1 for axis in shape) <= 1
+    if "NonMaxSuppression" in network.operators:
+        return "detect"
+    if is_vector and (card.output or len(shapes.get("logits", ())) == 2):
+        return "classify"
+    if not card.output and "last_hidden_state" in shapes and "logits" not in shapes:
         return "features"
-    shape = shapes[card.output or next(iter(shapes))]
     if len(shape) == 3 and shape[1:] == tuple(size):
         return "segment"
     if heads.holds_boxes(shapes):
         return "detect"
-    if sum(axis != 1 for axis in shape) <= 1:
-        return "classify"
-    return "segment" if len(shape) == 4 else "features"
+    return "classify" if is_vector else "segment" if len(shape) == 4 else "features"
+
+
+def _main_output(card: Card, network: Network, shapes: Mapping[str, Shape]) -> str:
+    """Among several, such as a class number, an embedding and scores, the likeliest scores."""
+
+    def likeness(spec: TensorSpec) -> tuple[bool, ...]:
+        fits_labels = len(card.labels) > 1 and len(card.labels) in shapes[spec.name]
+        is_named = any(word in spec.name.lower() for word in ("logit", "prob", "score"))
+        return "float" in spec.dtype, fits_labels, network.final_ops[spec.name] != "none", is_named
+
+    return card.output or max(network.outputs, key=likeness).name
 
 
 def _settle_output(draft: _Draft, network: Network, shapes: Mapping[str, Shape]) -> None:
@@ -204,18 +218,21 @@ def _settle_output(draft: _Draft, network: Network, shapes: Mapping[str, Shape])
         for source, fields in heads.settle(heads.Evidence(network, shapes, size, card)):
             draft.fill(source, **fields)
         return
-    draft.fill(GRAPH, output=next(iter(shapes)))
+    draft.fill(GRAPH, output=_main_output(card, network, shapes))
     name = draft.values["output"]
     shape = shapes[name]
     draft.fill(GRAPH, final_op=network.final_ops[name])
     if card.task == "features":
         return
-    if card.task == "classify":
-        classes = prod(shape)
-    else:
-        classes = _settle_mask(draft, card, shape)
-        dtype = next(spec.dtype for spec in network.outputs if spec.name == name)
-        if classes == 1 and "float" not in dtype:  # The graph chooses each pixel's class itself.
+    classes = prod(shape) if card.task == "classify" else _settle_mask(draft, card, shape)
+    dtype = next(spec.dtype for spec in network.outputs if spec.name == name)
+    if "float" not in dtype:
+        if card.task == "classify" or dtype == "object":
+            raise UnsupportedError(
+                f"The output {name!r} holds {dtype} values, which are not scores. Export the "
+                "model with its scores, as floating point, among its outputs."
+            )
+        if classes == 1:  # The graph chooses each pixel's class itself.
             draft.set(GRAPH, classes=0, activation="none")
             return
     draft.set(GRAPH, classes=classes)

@@ -9,7 +9,7 @@ from PIL import Image
 from pellucid.errors import InvalidInputError, LimitExceededError
 from pellucid.progress import Progress
 from pellucid.threads import budget
-from pellucid.vision.card import Card
+from pellucid.vision.card import MAX_INPUT_EDGE, Card
 from pellucid.vision.classification import finite
 from pellucid.vision.geometry import Placement
 from pellucid.vision.images import ImageSource, Photo
@@ -85,8 +85,10 @@ def segment_tiles(
 
 
 def check_tiling(tile: int, overlap: float) -> None:
-    if tile < MIN_TILE or not 0 <= overlap <= 0.75:
-        raise InvalidInputError(f"tile must be at least {MIN_TILE}, and overlap from 0 to 0.75.")
+    if not MIN_TILE <= tile <= MAX_INPUT_EDGE or not 0 <= overlap <= 0.75:
+        raise InvalidInputError(
+            f"tile must be from {MIN_TILE} to {MAX_INPUT_EDGE}, and overlap from 0 to 0.75."
+        )
 
 
 def uncropped(model: "Model") -> "Model":
@@ -114,9 +116,12 @@ def _contenders(card: Card, output: NDArray[Any]) -> tuple[list[int], NDArray[np
             )
         return classes.tolist(), (planes == classes[:, None, None]).astype(np.float32)
     planes = finite(planes)
-    if card.two_sided:
+    if card.two_sided or card.activation == "sigmoid":
         is_logit = card.activation == "sigmoid" and card.final_op == "none"
-        return [0, 1], np.concatenate([np.full_like(planes, 0 if is_logit else 0.5), planes])
+        even_odds = np.full_like(planes[:1], 0 if is_logit else 0.5)
+        if card.two_sided:
+            return [0, 1], np.concatenate([even_odds, planes])
+        planes = np.concatenate([planes, even_odds])  # One more class, for where none is likely.
     classes = np.flatnonzero(np.bincount(planes.argmax(axis=0).ravel()))
     return classes.tolist(), planes[classes]
 
@@ -152,7 +157,8 @@ def _mask_type(last_class: int) -> type[np.uint8] | type[np.uint16]:
 
 
 def _names(card: Card, classes: list[int]) -> dict[int, str]:
-    return {index: card.label(index) for index in classes}
+    none = card.classes if card.classes > 1 else None
+    return {index: "background" if index == none else card.label(index) for index in classes}
 
 
 def _starts(length: int, tile: int, overlap: float) -> list[int]:
