@@ -7,6 +7,7 @@ from typing import Any
 
 from pellucid.client.calls import Calls, CardSource, Job, LabelsSource, Source
 from pellucid.client.explain_results import Explained, ExplainedPhotos
+from pellucid.client.vision import attach_examples
 from pellucid.errors import InvalidInputError, suggest
 from pellucid.explain.requests import DetectedBox, Region
 from pellucid.v1 import attack_pb2
@@ -129,17 +130,13 @@ class ExplainCalls(Calls):
             model=model,
             card=self.card(**card),
             method=method or "",
+            examples=attach_examples(self, read_dataset(Path(folder)).examples),
             epsilons=epsilons,
             steps=steps,
             other_model=other_model or "",
             other_card=self.card(other_preset, other_card, other_labels),
             request_id=request_id,
         )
-        examples = read_dataset(Path(folder)).examples
-        files = self.attach_all([e.photo for e in examples if isinstance(e.photo, Path)])
-        for example, file in zip(examples, files, strict=True):
-            sent = request.examples.add(image=file, label=example.label, index=example.index)
-            sent.image.name = example.name
         stub = self._stub(AttackServiceStub)
         return self._submit(stub.MeasureRobustness, request, attack_pb2.MeasureRobustnessResponse)
 

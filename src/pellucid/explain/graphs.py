@@ -15,6 +15,7 @@ import onnxruntime as ort
 from numpy.typing import NDArray
 
 from pellucid.autodiff import Graph, Tensor, canonical, is_straight_through, save_model, tuned, walk
+from pellucid.autodiff.writing import Tuner
 from pellucid.cache import SizedCache
 from pellucid.explain.logits import hides_logits, logit_proto
 from pellucid.threads import budget
@@ -55,8 +56,11 @@ class Program(Session):
     other, and its weights reach onnxruntime through a file, so that it holds them just once.
     """
 
-    def __init__(self, outputs: Mapping[str, Tensor], side_by_side: bool = False) -> None:
+    def __init__(
+        self, outputs: Mapping[str, Tensor], side_by_side: bool = False, tune: Tuner = tuned
+    ) -> None:
         super().__init__(b"", lazy=True)
+        self._tune = tune if self.provider == CPU else list
         nodes = walk(outputs.values())
         self._unopened = dict(outputs)
         self._output_names = list(outputs)
@@ -83,7 +87,7 @@ class Program(Session):
     def _open(self, threads: int) -> ort.InferenceSession:
         with tempfile.TemporaryDirectory(prefix="pellucid-", ignore_cleanup_errors=True) as folder:
             self._model = Path(folder) / "graph.onnx"
-            save_model(self._unopened, self._model, tune=tuned if self.provider == CPU else list)
+            save_model(self._unopened, self._model, tune=self._tune)
             _return_freed_memory()
             runtime = super()._open(threads)
         self._unopened = {}
