@@ -1,5 +1,6 @@
 """`pellucid sequence`."""
 
+import codecs
 import csv
 import itertools
 import sys
@@ -137,7 +138,7 @@ def _follow(client: Client, model: str, as_json: bool) -> None:
 
 def _arrivals() -> Iterator[dict[str, str]]:
     """The table reader looks ahead to learn a file's dialect, which a live feed cannot wait for."""
-    lines = csv.reader(click.get_text_stream("stdin", "utf-8-sig", "replace"))
+    lines = csv.reader(codecs.iterdecode(sys.stdin.buffer, "utf-8-sig", "replace"))
     header = next(lines, None)
     for cells in lines if header else ():
         if cells and len(cells) != len(header or ()):

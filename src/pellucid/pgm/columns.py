@@ -1,6 +1,6 @@
 """Column kinds: inferring them from a table, and turning cells into numbers and back."""
 
-import contextlib
+import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
@@ -25,6 +25,9 @@ _OTHER_NAMES = {"poisson": "count", "gaussian": "normal", "bernoulli": CATEGORIC
 Cells: TypeAlias = Column | Floats
 # A table or its path, a mapping or data frame of columns, or an array or list of rows.
 Data: TypeAlias = Any
+
+# A column is read to infer its kind, to see whether it is the time, and for its values.
+_PARSED = weakref.WeakKeyDictionary[Column, Floats | None]()
 
 
 @dataclass(frozen=True)
@@ -90,12 +93,16 @@ def _cells(name: str, values: Any) -> Cells:
         raise InvalidInputError(f"Give the column {name!r} as a flat list of values.")
     if array.dtype.kind in "iuf":
         return array.astype(np.float64, copy=False)
-    return Column.of(name, array.astype(str) if array.dtype.kind == "M" else array)
+    if array.dtype.kind in "UbM":
+        return _distinct(name, array.astype(str) if array.dtype.kind == "M" else array)
+    return Column.of(name, array)
 
 
 def as_text(name: str, cells: Cells) -> Column:
-    if isinstance(cells, Column):
-        return cells
+    return cells if isinstance(cells, Column) else _distinct(name, cells)
+
+
+def _distinct(name: str, cells: NDArray[Any]) -> Column:
     distinct, codes = np.unique(cells, return_inverse=True)
     named = Column.of(name, distinct.tolist())
     return replace(named, codes=named.codes[codes])
@@ -105,9 +112,14 @@ def as_numbers(cells: Cells) -> Floats | None:
     """The column's values, with NaN for the missing ones, if they are all numbers."""
     if not isinstance(cells, Column):
         return cells
-    with contextlib.suppress(InvalidInputError):  # Trying is far quicker than asking first.
-        return cells.numbers()
-    return cells.numbers() if cells.is_numeric() else None
+    if cells not in _PARSED:
+        try:  # Trying is far quicker than asking first.
+            _PARSED[cells] = cells.numbers()
+        except InvalidInputError:
+            if cells.is_numeric():
+                raise
+            _PARSED[cells] = None
+    return _PARSED[cells]
 
 
 def infer_features(

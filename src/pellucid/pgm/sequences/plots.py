@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
@@ -79,7 +80,9 @@ def plot_forecast(
             shares = Chances(outlook.labels, np.vstack([seen, outlook.probabilities[:steps]]))
             span = np.concatenate([times[len(times) - len(seen) :], ahead])
             _stacked(axes, span, _abridged(shares), feature.name)
-            axes.axvline(_edges(span)[len(seen)], color="white", linewidth=3)
+            first_edge, now = _edges(span)[[0, len(seen)]]
+            axes.axvspan(first_edge, now, color="white", alpha=0.6, linewidth=0)
+            axes.annotate("observed", (now, 0), (-4, 4), textcoords="offset points", ha="right")
     return figure
 
 
@@ -99,7 +102,10 @@ def _panels(
     panels[0].set_title(title, loc="left", color=INK)
     panels[-1].set_xlabel("step" if numbered else layout.time or "step")
     if _times(series, numbered).dtype.kind == "i":
-        panels[-1].xaxis.set_major_locator(MaxNLocator(integer=True))
+        panels[-1].xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    elif _times(series, numbered).dtype.kind == "M":
+        panels[-1].xaxis.set_major_locator(dates := AutoDateLocator())
+        panels[-1].xaxis.set_major_formatter(ConciseDateFormatter(dates))
     return figure, panels
 
 
