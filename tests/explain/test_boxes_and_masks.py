@@ -7,9 +7,17 @@ from pellucid.explain import DetectedBox, Region, explain, explain_targets
 from pellucid.explain.methods import METHODS
 from pellucid.explain.targets import Target
 from pellucid.vision import load_model
-from tests.explain.networks import loaded, share_within
+from tests.explain.networks import correlation, loaded, share_within
 from tests.outside import outside
-from tests.vision.tiny_models import BLUE_BOX, RED_BOX, classifier, detector, scene, segmenter
+from tests.vision.tiny_models import (
+    BLUE_BOX,
+    RED_BOX,
+    Graph,
+    classifier,
+    detector,
+    scene,
+    segmenter,
+)
 
 QUICK = {"smoothgrad": {"samples": 4, "noise": 0.01}, "integrated-gradients": {"steps": 8}}
 
@@ -100,3 +108,48 @@ def test_deeplabs_map_lies_on_the_person():
     on_photo = why.placement.map_to_photo(why.values)
     assert why.target.index == 15
     assert on_photo[model.segment(image).mask == 15].sum() > 0.7 * on_photo.sum()
+
+
+def choosing_detector(selection):
+    """The tiny detector, ending in rows of box, score and class that the graph itself chooses."""
+    proto, graph = (
+        detector(card={"preset": "yolov8", "head": "end-to-end", "labels": ["red", "blue"]}),
+        Graph(),
+    )
+    graph.nodes, graph.weights = list(proto.graph.node), list(proto.graph.initializer)
+    rows = graph.add("Transpose", "output", perm=[0, 2, 1])
+    centres, sizes, classes = (graph.add("Slice", rows, [at], [at + 2], [2]) for at in (0, 2, 4))
+    half = graph.add("Mul", sizes, 0.5)
+    boxes = graph.add(
+        "Concat", graph.add("Sub", centres, half), graph.add("Add", centres, half), axis=2
+    )
+    best = graph.add("ReduceMax", classes, axes=[2])
+    winner = graph.add("Cast", graph.add("ArgMax", classes, axis=2), to=onnx.TensorProto.FLOAT)
+    scores = graph.add("Reshape", best, [1, 1, -1])
+    if selection == "TopK":
+        graph.add("Constant", name="count", value_ints=[8])
+        graph.nodes.append(onnx.helper.make_node("TopK", [scores, "count"], ["top", "order"]))
+        kept = graph.add("Reshape", "order", [-1])
+    else:
+        kept = graph.add(
+            "Gather", graph.add(selection, boxes, scores, [8], [0.5], [0.0]), 2, axis=1
+        )
+    graph.add("Gather", graph.add("Concat", boxes, best, winner, axis=2), kept, axis=1, name="kept")
+    found = graph.model(
+        {"input": [1, 3, 64, 64]}, {"kept": [1, 8 if selection == "TopK" else "n", 6]}
+    )
+    found.metadata_props.extend(proto.metadata_props)
+    return found
+
+
+@pytest.mark.parametrize("method", ["hirescam", "saliency", "integrated-gradients", "occlusion"])
+@pytest.mark.parametrize("selection", ["TopK", "NonMaxSuppression"])
+def test_a_box_is_traced_through_the_graphs_own_suppression(selection, method, tmp_path):
+    image = scene()
+    image[48:80, 64:96] = (0, 20, 255)  # So that the two scores differ.
+    models = [loaded(each, tmp_path) for each in (choosing_detector(selection), detector())]
+    chosen, plain = (
+        explain(model, image, method, "blue", **QUICK.get(method, {})) for model in models
+    )
+    assert share_within(chosen, around(BLUE_BOX)) > 0.9
+    assert correlation(chosen.values, plain.values) > 0.99

@@ -110,6 +110,7 @@ class LayerGradients:
         if (key := (output, *names)) not in self._passes:
             passes = two_passes(self._source, output, names, crowded())
             done = passes.forward(self._subject.tensor)
-            self._subject.remember(output, done.scores)
+            if self._source.exact:  # Otherwise the answer must be the file's own, as in Classify.
+                self._subject.remember(output, done.scores)
             self._passes[key] = passes, done
         return self._passes[key]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pellucid.explain.subject import Floats, Subject
 from pellucid.explain.targets import Target
@@ -33,6 +34,9 @@ class Faithfulness:
 def score_map(subject: Subject, target: Target, values: Floats, progress: Progress) -> Faithfulness:
     wiped, blurred = subject.baseline("zero"), subject.baseline("blur")
     amplitudes = np.abs(np.fft.rfft2(values - values.mean()))
+    # Ties go in a random order, or a flat stretch of the map would be taken row by row.
+    order = np.lexsort((np.random.default_rng(0).random(values.size), values.ravel()))
+    ranks = order.argsort().reshape(values.shape)
 
     def confidence(tensor: Floats) -> float:
         scores = subject.run(tensor)[target.output]
@@ -40,14 +44,8 @@ def score_map(subject: Subject, target: Target, values: Floats, progress: Progre
             return float(subject.probabilities(scores)[target.index])
         return target.value(scores)
 
-    def replace(tensor: Floats, source: Floats, ranked: Floats, share: float) -> Floats:
-        chosen = np.zeros(ranked.size, bool)
-        count = round(share * ranked.size)
-        # Ties go in a random order, or a flat stretch of the map would be taken row by row.
-        order = shuffled[np.argsort(-ranked.reshape(-1)[shuffled], kind="stable")]
-        chosen[order[:count]] = True
+    def replaced(tensor: Floats, source: Floats, where: NDArray[np.bool_]) -> Floats:
         tensor = tensor.copy()
-        where = chosen.reshape(ranked.shape)
         np.copyto(subject.planes(tensor), subject.planes(source), where=where)
         return tensor
 
@@ -55,14 +53,14 @@ def score_map(subject: Subject, target: Target, values: Floats, progress: Progre
         # Scattered pixels harm a network more than a patch does, wherever they lie, so the random
         # map is given the real one's spectrum. A new one at each step averages out its luck.
         noise = np.random.default_rng([1, step]).standard_normal(values.shape)
-        chance = np.fft.irfft2(np.fft.rfft2(noise) * amplitudes, values.shape).astype(np.float32)
+        chance = np.fft.irfft2(np.fft.rfft2(noise) * amplitudes, values.shape)
+        kept = 1 - (step + 0.5) / STEPS
         return [
-            confidence(replace(start, source, ranked, (step + 0.5) / STEPS))
-            for ranked in (values, chance)
+            confidence(replaced(start, source, where))
+            for where in (ranks >= kept * ranks.size, chance > np.quantile(chance, kept))
             for start, source in ((subject.tensor, wiped), (blurred, subject.tensor))
         ]
 
-    shuffled = np.random.default_rng(0).permutation(values.size)
     curves = []
     for point in budget().map(measure, range(STEPS)):
         curves.append(point)

@@ -26,7 +26,7 @@ class InputGradients:
     def of_photo(self, requests: Sequence[Request]) -> tuple[list[Target], list[Floats]]:
         """The targets that the requests name, and their gradients on the photo as it is."""
         subject = self._subject
-        if list(requests) == [None] and subject.card.task == "classify":
+        if list(requests) == [None] and subject.card.task == "classify" and self._source.exact:
             run = self._one_pass(subject.card.output)
             scores, found = run(subject.tensor, run.blank, top=True)
             subject.remember(subject.card.output, scores)
@@ -75,7 +75,7 @@ class InputGradients:
             else:
                 run = self._one_pass(output)
                 scores, found[first] = run(tensor, target.seed(run.blank))
-            if tensor is self._subject.tensor:
+            if tensor is self._subject.tensor and source.exact:
                 self._subject.remember(output, scores)
         return [found[at] for at in range(len(targets))]
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from pellucid.autodiff import Graph, Tensor, canonical, is_straight_through, save_model, tuned, walk
 from pellucid.autodiff.writing import Tuner
 from pellucid.cache import SizedCache
-from pellucid.explain.logits import hides_logits, logit_proto
+from pellucid.explain.logits import hides_scores, logit_proto
 from pellucid.threads import budget
 from pellucid.vision import Model
 from pellucid.vision.session import CPU, Session
@@ -27,6 +27,7 @@ CACHE_BYTES = 800 << 20
 _WEIGHT_GROWTH, _LIVE_SHARE = 1.6, 1 / 8
 _MOST_WORKING_BYTES = 300 << 20
 _HALF_PRECISION = {onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16}
+_EXACT = "this file's graph, in float32"
 Arrays = Mapping[str, NDArray[Any]]
 
 
@@ -103,12 +104,16 @@ def _return_freed_memory() -> None:
 
 @dataclass(frozen=True, eq=False)
 class ModelGraph:
-    """A model at one input size, in float32, ending in its logits. `description` is for users."""
+    """A model at one input size, in float32, ending in its logits.
+
+    It is not `exact` where the file computes in fewer bits. `description` says so to users.
+    """
 
     graph: Graph
     image: Tensor
     other_feeds: Arrays
     description: str
+    exact: bool
     nbytes: int
 
     def feeds(self, tensor: NDArray[np.float32]) -> Arrays:
@@ -142,10 +147,10 @@ def _read(model: Model, input_shape: tuple[int, ...]) -> ModelGraph:
     elif any(weight.data_type in _HALF_PRECISION for weight in proto.graph.initializer):
         description = "this file's half-precision graph, in float32"
     else:
-        description = "this file's graph, in float32"
+        description = _EXACT
     weights = (node.output.value for node in walk(graph.outputs))
     nbytes = sum(weight.nbytes for weight in weights if weight is not None)
-    return ModelGraph(graph, graph[card.input], others, description, nbytes)
+    return ModelGraph(graph, graph[card.input], others, description, description == _EXACT, nbytes)
 
 
 def logit_session(model: Model) -> Session:
@@ -156,4 +161,4 @@ def logit_session(model: Model) -> Session:
 
 def _identity(model: Model) -> tuple[Hashable, ...]:
     card = model.card
-    return model.network.key, hides_logits(card) and (card.output, card.output_layout)
+    return model.network.key, hides_scores(model) and (card.task, card.output, card.output_layout)

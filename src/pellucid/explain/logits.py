@@ -1,28 +1,40 @@
-"""Undoing a graph's last softmax, sigmoid or argmax, which hides how sure the model is."""
+"""Reaching the scores behind a graph's last softmax, sigmoid, argmax or choice of boxes."""
 
 import onnx
 from onnx import helper, inliner
 
 from pellucid.errors import UnsupportedError
-from pellucid.vision import Card, Model
+from pellucid.vision import Model
 from pellucid.vision.network import TRANSPARENT_OPS
 
 _ACTIVATIONS = {"Softmax", "LogSoftmax", "Sigmoid", "Exp"}
 _QUANTIZED_ACTIVATIONS = {"QLinearSoftmax", "QLinearSigmoid"}
 # After the activation, these suit probabilities and would distort logits.
 _ON_PROBABILITIES = {"QuantizeLinear", "DequantizeLinear", "Clip", "Log", "Div"}
+_SELECTIONS = {"NonMaxSuppression", "NonZero", "TopK"}
+CANDIDATES = "pellucid/candidates"
 
 
-def hides_logits(card: Card) -> bool:
-    return card.task != "detect" and (card.final_op != "none" or _picks_classes(card))
+def hides_scores(model: Model) -> bool:
+    card = model.card
+    if card.task == "detect":
+        return not _SELECTIONS.isdisjoint(model.network.operators)
+    return card.final_op != "none" or (card.task == "segment" and card.classes == 0)
 
 
 def logit_proto(model: Model) -> onnx.ModelProto:
-    """The model's graph, in which the card's output holds logits."""
+    """The model's graph, in which the card's output holds logits.
+
+    A detector that chooses its own boxes gets more outputs, named from CANDIDATES: all that it
+    chooses among.
+    """
     proto, card = model.proto(), model.card
-    if not hides_logits(card):
+    if not hides_scores(model):
         return proto
     graph = (proto := inliner.inline_local_functions(proto) if proto.functions else proto).graph
+    if card.task == "detect":
+        _expose_candidates(graph)
+        return proto
     producers = {name: node for node in graph.node for name in node.output}
     tail = [producers[card.output]]
     while (
@@ -52,8 +64,17 @@ def logit_proto(model: Model) -> onnx.ModelProto:
     return proto
 
 
-def _picks_classes(card: Card) -> bool:
-    return card.task == "segment" and card.classes == 0
+def _expose_candidates(graph: onnx.GraphProto) -> None:
+    made, chosen, candidates = set[str](), set[str](), list[str]()
+    for node in graph.node:
+        if node.op_type in _SELECTIONS or not chosen.isdisjoint(node.input):
+            chosen.update(node.output)
+            candidates += [name for name in node.input if name in made]
+        elif node.op_type != "Constant":
+            made.update(filter(None, node.output))
+    for number, name in enumerate(dict.fromkeys(candidates)):
+        graph.node.append(helper.make_node("Identity", [name], [f"{CANDIDATES}{number}"]))
+        graph.output.add(name=f"{CANDIDATES}{number}")
 
 
 def _replace(node: onnx.NodeProto, operator: str, inputs: list[str], **attributes: object) -> None:

@@ -1,7 +1,8 @@
 """Checking a method's options against the types and ranges that it declares."""
 
+import functools
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -18,7 +19,7 @@ def check_options(kind: type[Options], options: Mapping[str, object]) -> Options
         for name, value in options.items()
         if value is not None
     }
-    types = {field.name: field.type for field in msgspec.structs.fields(kind)}
+    types = _types(kind)
     for name, value in given.items():
         if name not in types:
             raise InvalidInputError(
@@ -33,3 +34,8 @@ def check_options(kind: type[Options], options: Mapping[str, object]) -> Options
                 f"The option {name!r} cannot be {value!r}. {remedy.replace('`', '')}."
             ) from None
     return kind(**given)
+
+
+@functools.cache
+def _types(kind: type[msgspec.Struct]) -> dict[str, Any]:
+    return {field.name: field.type for field in msgspec.structs.fields(kind)}

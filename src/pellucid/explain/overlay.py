@@ -33,6 +33,8 @@ _SPECKLE_FLOOR, _SPECKLE_PEAK = 25, 99.5  # Percentiles.
 
 def enlarge(grid: NDArray[np.float32], size: tuple[int, int]) -> NDArray[np.float32]:
     """A coarse map at a height and width, by bilinear interpolation."""
+    if grid.shape == size:
+        return grid.copy()
     return np.array(Image.fromarray(grid).resize(size[::-1], Image.Resampling.BILINEAR))
 
 

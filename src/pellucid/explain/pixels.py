@@ -30,9 +30,12 @@ class PixelGradient:
 
         A band at a time, so that a large photo is never held in floating point.
         """
-        channels, height, width = planes.shape
-        rgb = np.einsum("cp,ck->kp", planes.reshape(channels, -1), self._to_rgb)
-        by_column = rgb.reshape(3, height, width).transpose(2, 1, 0).reshape(width, -1)
-        wide = (self._columns @ by_column).reshape(-1, height, 3).swapaxes(0, 1).reshape(height, -1)
+        _, height, width = planes.shape
+        by_column = np.empty((width, height, 3), np.float32)
+        for colour, mix in enumerate(self._to_rgb.T):
+            by_column[..., colour] = np.einsum("chw,c->hw", planes, mix).T
+        # Transposed as whole pixels, since numpy is slow over an innermost axis of three.
+        pixels = (self._columns @ by_column.reshape(width, -1)).view("V12")
+        wide = np.ascontiguousarray(pixels.T).view(np.float32)
         for band, rows in self._bands:
             yield band, (rows @ wide).reshape(rows.shape[0], -1, 3)

@@ -1,6 +1,8 @@
 """One photo in front of one model."""
 
+import os
 from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -9,10 +11,11 @@ from numpy.typing import NDArray
 
 from pellucid.errors import InvalidInputError
 from pellucid.explain.graphs import logit_session
-from pellucid.explain.logits import hides_logits
+from pellucid.explain.logits import hides_scores
 from pellucid.vision import Detection, Model
 from pellucid.vision.classification import class_probabilities
 from pellucid.vision.images import ImageSource
+from pellucid.vision.paths import read_file
 from pellucid.vision.segmentation import uncropped
 
 Floats = NDArray[np.float32]
@@ -27,17 +30,20 @@ class Subject:
     def __init__(self, model: Model, image: ImageSource) -> None:
         self.model = uncropped(model) if model.card.task == "segment" else model
         self.card = self.model.card
-        self.source = image
-        tensor, self.placement = self.model.prepare(image)
+        # A picture is drawn later, by when the file may hold another photo.
+        self.source = read_file(Path(image)) if isinstance(image, str | os.PathLike) else image
+        tensor, self.placement = self.model.prepare(self.source)
         self.tensor: Floats = tensor.astype(np.float32, copy=False)
         self._scores: dict[str, Floats] = {}
 
     @cached_property
+    def outputs(self) -> dict[str, Floats]:
+        return self.run(self.tensor)
+
+    @cached_property
     def detections(self) -> list[Detection]:
-        outputs = self.run(self.tensor)
-        for name, scores in outputs.items():
-            self.remember(name, scores)
-        return self.model.detections(outputs, self.placement)
+        own = {spec.name: self.outputs[spec.name] for spec in self.model.network.outputs}
+        return self.model.detections(own, self.placement)
 
     def planes(self, tensor: Floats) -> Floats:
         """A (channels, height, width) view of an input, or of its gradient."""
@@ -47,17 +53,19 @@ class Subject:
         if np.issubdtype(self.card.dtype, np.integer):
             tensor = tensor.round()
         tensor = tensor.astype(self.card.dtype, copy=False)
-        if not hides_logits(self.card):
+        if not hides_scores(self.model):
             return self.model.run(tensor)
         session = logit_session(self.model)
-        results = session.run(self.model.feeds(tensor.repeat(self.card.batch or 1, axis=0)))
-        return {spec.name: each[:1] for spec, each in zip(session.outputs, results, strict=True)}
+        batch = self.card.batch or 1
+        results = session.run(self.model.feeds(tensor.repeat(batch, axis=0)))
+        results = [each[:1] if each.shape[:1] == (batch,) else each for each in results]
+        return {spec.name: each for spec, each in zip(session.outputs, results, strict=True)}
 
     def scores(self, output: str | None = None) -> Floats:
         """An output for the photo itself: by default the one that the card names."""
         output = output or self.card.output
         if output not in self._scores:
-            self.remember(output, self.run(self.tensor)[output])
+            self.remember(output, self.outputs[output])
         return self._scores[output]
 
     def remember(self, output: str, scores: Floats) -> None:

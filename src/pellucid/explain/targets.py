@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from pellucid.errors import InvalidInputError, suggest
-from pellucid.explain.logits import hides_logits
+from pellucid.errors import InvalidInputError, UnsupportedError, suggest
+from pellucid.explain.logits import CANDIDATES, hides_scores
 from pellucid.explain.requests import DetectedBox, Rectangle, Region, Request, Weighted
 from pellucid.explain.subject import Floats, Subject
 
@@ -102,16 +102,38 @@ def _box(subject: Subject, request: DetectedBox) -> Target:
     output, box = detection.cell.output, detection.box
     shape = subject.scores(output).shape
     gate = detection.objectness and int(np.ravel_multi_index(detection.objectness.position, shape))
+    cell = int(np.ravel_multi_index(detection.cell.position, shape))
+    if hides_scores(subject.model) and gate is None:
+        output, cell = _before_suppression(subject, output, cell)
     return Target(
         "box",
         detection.label,
         detection.index,
         output,
-        cells=np.array([np.ravel_multi_index(detection.cell.position, shape)]),
+        cells=np.array([cell]),
         weights=np.ones(1, np.float32),
         gate=gate,
         box=(box.x1, box.y1, box.x2, box.y2),
         confidence=detection.score,
+    )
+
+
+def _before_suppression(subject: Subject, output: str, cell: int) -> tuple[str, int]:
+    """Where a score lay before the graph chose it. Its row among the chosen is not stable."""
+    score = subject.outputs[output].flat[cell]
+    pools = {n: pool for n, pool in subject.outputs.items() if n.startswith(CANDIDATES)}
+    for name in sorted(pools, key=lambda name: -pools[name].size):
+        cells = np.flatnonzero(pools[name] == score)
+        if len(cells) == 1 and pools[name].dtype.kind == "f":
+            return name, int(cells[0])
+    # A graph such as RT-DETR's selects its queries, and only then scores them.
+    if subject.model.network.operators.isdisjoint({"NonMaxSuppression", "NonZero"}) and not any(
+        (pool == score).any() for pool in pools.values()
+    ):
+        return output, cell
+    raise UnsupportedError(
+        "This box cannot be traced back through the suppression inside the graph, where its score "
+        "is not unique. Export the model without that step."
     )
 
 
@@ -125,7 +147,9 @@ def _region(subject: Subject, request: Region) -> Target:
     logits = scores.reshape(-1)[cells]
     winners = logits.argmax(axis=0)
     if card.two_sided:
-        winners += logits[0] > (0 if card.activation == "sigmoid" or hides_logits(card) else 0.5)
+        winners += logits[0] > (
+            0 if card.activation == "sigmoid" or hides_scores(subject.model) else 0.5
+        )
     chosen = cells_within(subject, request.box, winners.shape)
 
     areas = np.bincount(winners[chosen], minlength=2)
