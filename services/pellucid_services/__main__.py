@@ -11,13 +11,18 @@ from pellucid.settings import load_settings
 
 @click.command()
 @click.argument("service", type=click.Choice([*HOSTS, "console"]))
-def main(service: Host) -> None:
+@click.option("--warm-up", is_flag=True, help="Compile and cache its kernels, and stop.")
+def main(service: Host, warm_up: bool) -> None:
     """Run one of Pellucid's services, as the PELLUCID_ variables say."""
     try:
         settings = load_settings()
         check_exposure(settings)
         configure_logs(settings, service)
-        if service in HOSTS:
+        if warm_up:
+            from pellucid_services.server import prepare
+
+            prepare(service, settings)
+        elif service in HOSTS:
             from pellucid_services.server import serve
 
             serve(service, settings)

@@ -26,15 +26,20 @@ _FAMILIES: dict[Host, Family] = {"vision": "vision", "query": "probabilistic"}
 _SPARE_THREADS = 64  # For health checks and refusals, which admission does not count.
 
 
-def serve(host: Host, settings: Settings) -> None:
-    """Answer calls until SIGTERM, then finish those under way."""
+def prepare(host: Host, settings: Settings) -> tuple[list[str], ServedContext]:
+    """The names of the host's services, each warmed up, and their context."""
     client = functools.cache(lambda: Client(settings=settings))
     context = ServedContext(settings, lambda _: client(), _FAMILIES.get(host))
     names = [name for name, service in SERVICES.items() if service.host in (host, None)]
     names = [name for name in names if _exists(name)]
     for name in names:
         handler_class(name)(context).warm_up()
+    return names, context
 
+
+def serve(host: Host, settings: Settings) -> None:
+    """Answer calls until SIGTERM, then finish those under way."""
+    names, context = prepare(host, settings)
     server = grpc.server(
         ThreadPoolExecutor(settings.max_calls + MAX_WAITS + _SPARE_THREADS),
         handlers=[Router(names, context)],

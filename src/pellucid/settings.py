@@ -90,5 +90,5 @@ def read_pem(path: str | None) -> bytes | None:
         return Path(path).expanduser().read_bytes() if path else None
     except OSError as error:
         raise InvalidInputError(
-            f"Cannot read {path}: {error.strerror}. Correct the PELLUCID_TLS_ setting that names it."
+            f"Cannot read {path}: {error.strerror}. Correct the TLS setting that names it."
         ) from None

@@ -50,9 +50,10 @@ class Worker:
                 return
             caller.set(Caller(job.order.request_id, job.order.may_change_models))
             self._attempt = attempt = Attempt(job, self._store, self._settings)
+            facts = {"job": job.id, "attempt": job.attempts}
+            log.info("job started", extra=facts)
             outcome = self._see_through(job, attempt)
-            facts = {"job": job.id, "attempt": job.attempts, "seconds": round(attempt.age, 4)}
-            log.info(f"job {outcome}", extra=facts)
+            log.info(f"job {outcome}", extra={**facts, "seconds": round(attempt.age, 4)})
         except PellucidError as error:
             log.warning("a job is left to recovery", extra={"job": job_id, "cause": str(error)})
         finally:

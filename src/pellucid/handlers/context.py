@@ -59,15 +59,12 @@ class Context(abc.ABC):
         return self.load(reference, "probabilistic")
 
     def card_fields(self, card: CardOverrides) -> dict[str, Any]:
-        from pellucid.vision.overrides import read_overrides
+        from pellucid.vision.overrides import parse_overrides
 
-        with contextlib.ExitStack() as stack:
-            paths = {
-                field: stack.enter_context(self.path_of(getattr(card, field)))
-                for field in ("card", "labels")
-                if card.HasField(field)
-            }
-            return read_overrides(card.preset or None, **paths)
+        def sent(file: File) -> tuple[str, bytes] | None:
+            return (file.name, self.read(file)) if file.WhichOneof("source") else None
+
+        return parse_overrides(card.preset or None, sent(card.card), sent(card.labels))
 
     def read(self, file: File) -> bytes:
         return self._read_stored(file.digest) if file.digest else file.data

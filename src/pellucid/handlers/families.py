@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pellucid.cache import SizedCache
-from pellucid.errors import InvalidInputError
+from pellucid.errors import InvalidInputError, PellucidError
 from pellucid.handlers.context import Family, Loaded
 from pellucid.settings import Settings
 from pellucid.v1 import catalog_pb2
@@ -41,7 +41,12 @@ def describe(loaded: Loaded[Any]) -> tuple[str, Fields]:
     """The model's kind, and each fact about it with its source."""
     model = loaded.model
     if loaded.family == "vision":
-        return model.card.task, model.card.describe(model.sources)
+        fields = model.card.describe(model.sources)
+        try:
+            model.card.require_scaling()
+        except PellucidError as error:  # Raw tensors, inspection and ranking presets need none.
+            fields.append(("note", str(error), "card"))
+        return model.card.task, fields
     from pellucid.pgm.formats import facts_of, kind_of
 
     return kind_of(model), [(name, value, "file") for name, value in facts_of(model)]

@@ -27,6 +27,10 @@ _SERVERS = (*HOSTS, "console")
 _TEND_SECONDS = 0.1
 
 
+class AlreadyRunningError(ConflictError):
+    """Another stack holds the home folder."""
+
+
 class Stack:
     """Running and ready inside a `with` block, and gone after it."""
 
@@ -61,7 +65,7 @@ class Stack:
             check_exposure(self.settings)
             self.settings.home_path.mkdir(mode=0o700, parents=True, exist_ok=True)
             cleanup.enter_context(self._lock_home())
-            self._check_ports()
+            _check_ports(self.settings.listen, self.settings.port)
             self.logs.mkdir(exist_ok=True)
             cleanup.callback(self._stop)
             self._start()
@@ -84,22 +88,10 @@ class Stack:
         try:
             return filelock.FileLock(self.settings.home_path / "lock").acquire(timeout=0)
         except filelock.Timeout:
-            raise ConflictError(
+            raise AlreadyRunningError(
                 f"Pellucid is already running on {self.settings.home_path}. Stop it, or set "
                 "PELLUCID_HOME to another folder."
             ) from None
-
-    def _check_ports(self) -> None:
-        listen = self.settings.listen
-        family = socket.AF_INET6 if ":" in listen else socket.AF_INET
-        for port, server in enumerate(_SERVERS, self.settings.port):
-            try:
-                socket.create_server((listen, port), family=family).close()
-            except OSError as error:
-                raise ConflictError(
-                    f"Port {port}, for the {server} service, cannot be used: "
-                    f"{os.strerror(error.errno or 0).lower()}. Pick four free ports with --port."
-                ) from None
 
     def _start(self) -> None:
         redis = connect(self.settings)
@@ -160,3 +152,24 @@ class Stack:
             end = time.monotonic() + self.settings.drain_seconds + 2
             for child in group:
                 child.kill(end - time.monotonic())
+
+
+def first_free_port(settings: Settings) -> int:
+    """The port in the settings, or a later one where it and those after it are free."""
+    for port in range(settings.port, min(settings.port + 1000, 65532), len(_SERVERS)):
+        with contextlib.suppress(ConflictError):
+            _check_ports(settings.listen, port)
+            return port
+    return settings.port
+
+
+def _check_ports(listen: str, first: int) -> None:
+    family = socket.AF_INET6 if ":" in listen else socket.AF_INET
+    for port, server in enumerate(_SERVERS, first):
+        try:
+            socket.create_server((listen, port), family=family).close()
+        except OSError as error:
+            raise ConflictError(
+                f"Port {port}, for the {server} service, cannot be used: "
+                f"{os.strerror(error.errno or 0).lower()}. Pick four free ports with --port."
+            ) from None

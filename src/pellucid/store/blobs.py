@@ -94,7 +94,7 @@ class Blobs:
             found = self._objects.get(_key(digest))
             if found.meta["size"] > max_bytes:
                 raise LimitExceededError(
-                    f"The file is over the limit of {max_bytes / 2**20:,.0f} MB. Send a smaller one."
+                    f"The file is larger than {max_bytes / 2**20:,.0f} MB. Send a smaller one."
                 )
             return bytes(found.bytes())
 

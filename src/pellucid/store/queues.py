@@ -66,7 +66,7 @@ class Queues:
         for queue in queues:
             self._connection.zadd(_workers(queue), {worker: self._now() + PRESENCE_SECONDS})
 
-    def workers(self, queue: Queue) -> list[str]:
+    def workers(self, queue: str) -> list[str]:
         self._connection.zremrangebyscore(_workers(queue), "-inf", self._now())
         names = cast(list[bytes], self._connection.zrange(_workers(queue), 0, -1))
         return [name.decode() for name in names]
