@@ -74,9 +74,9 @@ def test_independent_sigmoids_may_all_say_no(load):
 
 def test_enlarged_scores_match_pytorch(load):
     torch = pytest.importorskip("torch")
-    model, pixels = load(segmenter()), photo(150, 211)
+    model, pixels = load(segmenter()), photo(450, 611)
     logits = torch.from_numpy(model.run(model.prepare(pixels).tensor)["logits"])
-    expected = torch.nn.functional.interpolate(logits, (150, 211), mode="bilinear")[0].argmax(0)
+    expected = torch.nn.functional.interpolate(logits, (450, 611), mode="bilinear")[0].argmax(0)
     assert (model.segment(pixels).mask != expected.numpy()).mean() < 1e-4
 
 

@@ -1,5 +1,6 @@
 """Class scores for each pixel into a mask at the photo's size."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from pellucid.vision.classification import finite
 from pellucid.vision.geometry import Placement
 from pellucid.vision.images import ImageSource, Photo
 from pellucid.vision.masks import Mask, Segmentation
+from pellucid.vision.resampling import Span
 
 if TYPE_CHECKING:
     from pellucid.vision.model import Model
@@ -22,6 +24,7 @@ DEFAULT_OVERLAP = 0.25
 MAX_TILES = 20_000
 MIN_TILE = 16
 MAX_CLASSES = 65_536
+_BLOCK = 192
 
 
 def segment_whole(model: "Model", image: ImageSource) -> Segmentation:
@@ -30,9 +33,7 @@ def segment_whole(model: "Model", image: ImageSource) -> Segmentation:
     with budget():
         tensor, placement = model.prepare(image)
         classes, scores = _contenders(card, model.run(tensor)[card.output])
-        # Scores are enlarged, and not the mask, so that edges come out smooth.
-        planes = (_enlarged(plane, placement) for plane in scores)
-        return Segmentation(_best_class(classes, planes), _names(card, classes))
+        return Segmentation(_mask_on_photo(classes, scores, placement), _names(card, classes))
 
 
 def segment_tiles(
@@ -62,10 +63,9 @@ def segment_tiles(
         pixels = placement.resample(photo.crop((x, y, x + width, y + height)))
         output = model.run(model.normalize(pixels[None]))[card.output]
         classes, scores = _votes(card, output)
-        return {
-            c: _enlarged(plane, placement) * window
-            for c, plane in zip(classes, scores, strict=True)
-        }
+        box = placement.content_in(scores.shape[1:])
+        planes = (_enlarged(Image.fromarray(plane), window.shape, box) * window for plane in scores)
+        return dict(zip(classes, planes, strict=True))
 
     mask = np.zeros((photo.height, photo.width), np.uint16)
     band: dict[int, NDArray[np.float32]] = {}
@@ -135,19 +135,50 @@ def _votes(card: Card, output: NDArray[Any]) -> tuple[list[int], NDArray[np.floa
     return classes, exponentials / exponentials.sum(axis=0)
 
 
-def _enlarged(plane: NDArray[np.float32], placement: Placement) -> NDArray[np.float32]:
-    height, width = placement.photo_size
-    image = Image.fromarray(np.ascontiguousarray(plane))
-    box = placement.content_in(plane.shape)
-    return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR, box))
+def _mask_on_photo(classes: list[int], scores: NDArray[np.float32], placement: Placement) -> Mask:
+    """Scores are enlarged, and not the mask, so that edges come out smooth.
+
+    That is done a block at a time, for the classes that win nearby: most blocks have just one.
+    """
+    winners = scores.argmax(axis=0)
+    planes = [Image.fromarray(np.ascontiguousarray(plane)) for plane in scores]
+    x1, y1, x2, y2 = placement.content_in(winners.shape)
+    mask = np.empty(placement.photo_size, _mask_type(classes[-1]))
+    columns = list(_blocks(mask.shape[1], x1, x2))
+    for rows, top, bottom in _blocks(mask.shape[0], y1, y2):
+        for span, left, right in columns:
+            near = winners[
+                max(int(top) - 1, 0) : int(bottom) + 2, max(int(left) - 1, 0) : int(right) + 2
+            ]
+            rivals = np.flatnonzero(np.bincount(near.ravel())).tolist()
+            block = mask[rows, span]
+            if len(rivals) == 1:
+                block[:] = classes[rivals[0]]
+                continue
+            box = (left, top, right, bottom)
+            enlarged = (_enlarged(planes[rival], block.shape, box) for rival in rivals)
+            block[:] = _best_class([classes[rival] for rival in rivals], enlarged)
+    return mask
 
 
-def _best_class(classes: list[int], planes: Any) -> Mask:
+def _blocks(length: int, start: float, stop: float) -> Iterator[tuple[slice, float, float]]:
+    """Stretches of the photo's pixels, and where each begins and ends in the output."""
+    edges = [*range(0, length, _BLOCK), length]
+    places = np.interp(edges, (0, length), (start, stop)).tolist()
+    for i in range(len(edges) - 1):
+        yield slice(edges[i], edges[i + 1]), places[i], places[i + 1]
+
+
+def _enlarged(plane: Image.Image, size: tuple[int, ...], box: Span) -> NDArray[np.float32]:
+    return np.asarray(plane.resize((size[1], size[0]), Image.Resampling.BILINEAR, box))
+
+
+def _best_class(classes: list[int], planes: Iterator[NDArray[np.float32]]) -> Mask:
     """For each pixel, the class whose plane is highest. Holds two planes at a time."""
     best = np.array(next(planes))
     mask = np.full(best.shape, classes[0], _mask_type(classes[-1]))
     for index, plane in zip(classes[1:], planes, strict=True):
-        mask[plane > best] = index
+        np.putmask(mask, plane > best, index)
         np.maximum(best, plane, out=best)
     return mask
 
