@@ -45,7 +45,7 @@ def convolve(
     def reshaped(tensor: Value, *sizes: int) -> Value:
         return add("Reshape", tensor, np.array([0, *sizes]))
 
-    def transformed(tensor: Value, matrix: NDArray[np.float64]) -> Value:
+    def transformed(tensor: Value, matrix: NDArray[np.floating]) -> Value:
         """Apply `matrix` down, then across, the 6x6 points that lead the tensor."""
         left = matrix.astype(np.float32)
         down = add("MatMul", left, reshaped(tensor, _IN, -1))

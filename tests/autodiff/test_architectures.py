@@ -30,5 +30,4 @@ def test_input_gradient_is_within_one_percent_of_torch(name, dynamo, tmp_path):
 
     assert distance(value, expected.detach().numpy()) < 1e-3
     assert image.grad.norm() > 0
-    print(f"error {distance(found, image.grad.numpy()):.1e}")
     assert distance(found, image.grad.numpy()) < 0.01

@@ -10,6 +10,9 @@ from onnx import helper
 from pellucid.autodiff.runtime import Array
 from pellucid.autodiff.tensor import Operand, Tensor, apply, constant, op
 
+BLOCK = 8
+"""onnxruntime's blocked layout groups this many channels, or a multiple, into a vector."""
+
 
 def known(tensor: Tensor, what: str) -> Array:
     """The value of an argument that must not depend on the model's input."""

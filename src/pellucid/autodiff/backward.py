@@ -76,7 +76,7 @@ def _pull_back(
             yield short.source, short.pull_back(g)
             return
         for index, source in sources:
-            yield source, RULES[node.op].pull_back(node, g, index)
+            yield source, RULES[node.op](node, g, index)
     except (NotImplementedError, ValueError) as error:
         raise UnsupportedError(
             f"Cannot differentiate through {node}: {error}. Export the model without it, "

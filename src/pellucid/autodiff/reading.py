@@ -1,5 +1,6 @@
 """Replays a model's nodes as tensors, entering its functions, branches and loops."""
 
+import functools
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from typing import Any
@@ -29,7 +30,30 @@ Scope = MutableMapping[str, Tensor]
 
 def read(model: onnx.ModelProto, scope: Scope, wanted: Sequence[str]) -> list[Tensor]:
     """The tensors named in `wanted`. `scope` holds the inputs, and gains every name on the way."""
+    _check_size(model)
     return _Reader(model).graph(model.graph, scope, _opset(model, OPSET), wanted, depth=0)
+
+
+def _check_size(model: onnx.ModelProto) -> None:
+    """Count what the functions expand to without expanding them: it can be exponential."""
+    bodies = {(f.domain, f.name, f.overload): f.node for f in model.functions}
+
+    @functools.cache
+    def size(function: tuple[str, str, str] | None, depth: int) -> int:
+        _within_limits(0, depth)
+        nodes = bodies[function] if function else model.graph.node
+        called = ((node.domain, node.op_type, node.overload) for node in nodes)
+        return sum(size(key, depth + 1) if key in bodies else 1 for key in called)
+
+    _within_limits(size(None, 0), 0)
+
+
+def _within_limits(nodes: int, depth: int) -> None:
+    if nodes > MAX_NODES or depth > MAX_NESTING:
+        raise LimitExceededError(
+            f"The model unrolls to over {MAX_NODES:,} nodes, or has functions nested over "
+            f"{MAX_NESTING} deep. Export a simpler one."
+        )
 
 
 def _opset(owner: onnx.ModelProto | onnx.FunctionProto, default: int) -> int:
@@ -93,11 +117,7 @@ class _Reader:
         outer: Mapping[str, Any] | None = None,
     ) -> list[Tensor]:
         self._count += len(body.node) + 1
-        if depth > MAX_NESTING or self._count > MAX_NODES:
-            raise LimitExceededError(
-                f"The model has over {MAX_NODES:,} nodes, or functions nested over "
-                f"{MAX_NESTING} deep. Export a simpler one."
-            )
+        _within_limits(self._count, depth)
         nodes, needed = _needed(body.node, wanted)
         for weight in getattr(body, "initializer", ()):
             if weight.name in needed:
@@ -127,8 +147,13 @@ class _Reader:
     def _node(
         self, node: onnx.NodeProto, scope: Scope, opset: int, depth: int, attributes: dict[str, Any]
     ) -> Sequence[Tensor]:
+        inputs = [scope.get(name) for name in node.input]
         # Inside a function, a name that is not in scope is an optional input that was left out.
-        inputs = [scope.get(n) if depth or not n else scope[n] for n in node.input]
+        for name in () if depth else (name for name in node.input if name and name not in scope):
+            raise InvalidInputError(
+                f"The model is damaged: {node.op_type} reads a tensor, "
+                f"but nothing before it computes {name!r}. Export it again."
+            )
         standard = node.domain in ("", "ai.onnx")
         operator = node.op_type if standard else f"{node.domain}.{node.op_type}"
         count = max((i + 1 for i, name in enumerate(node.output) if name), default=1)

@@ -44,7 +44,7 @@ def node_proto(
     """`operator` is a standard name, or `domain.Name`."""
     domain, _, name = operator.rpartition(".")
     proto = helper.make_node(name, inputs, outputs, domain=domain or None)
-    declared = found.attributes if (found := schema(operator)) else {}
+    declared: Any = found.attributes if (found := schema(operator)) else {}
     for key, value in attributes.items():
         kind: Any = int(declared[key].type) if key in declared else None
         if kind == onnx.AttributeProto.FLOAT:

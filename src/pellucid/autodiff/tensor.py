@@ -14,7 +14,11 @@ from pellucid.autodiff import runtime
 from pellucid.autodiff.runtime import UNKNOWN, Array, Shape, Spec
 from pellucid.errors import InvalidInputError, UnsupportedError
 
-MARKERS = {"StopGradient": "Identity", "StraightThroughRound": "Round"}
+MARKERS = {
+    "StopGradient": "Identity",
+    "StraightThroughRound": "Round",
+    "StraightThroughClip": "Clip",
+}
 """Operators of ours that are written as a standard one, but have another gradient."""
 
 # A few bytes of a file can ask for any amount of memory, so these are left to run time if large.
@@ -188,7 +192,7 @@ def apply(
     """The first `count` outputs of an operator. Raises ValueError if the inputs do not fit."""
     standard = MARKERS.get(operator, operator)
     tensors = _as_tensors(standard, inputs)
-    given = [tensor and tensor.spec for tensor in tensors]
+    given = [tensor.spec if tensor else None for tensor in tensors]
     specs = runtime.infer(standard, given, count, attributes)
     node = Node(operator, tensors, dict(attributes), specs)
     first = node.output

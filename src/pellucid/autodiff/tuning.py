@@ -10,20 +10,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from pellucid import winograd
-from pellucid.autodiff.arrays import scaled
+from pellucid.autodiff.arrays import BLOCK, scaled
 from pellucid.autodiff.tensor import Node, Tensor, op, rewrite, walk
 
-_BLOCK = 8
-_BLOCKED_IF_INPUTS_ARE = {
-    "Add",
-    "Mul",
-    "Relu",
-    "Sigmoid",
-    "Tanh",
-    "HardSigmoid",
-    "HardSwish",
-    "Clip",
-} | {"LeakyRelu", "BatchNormalization", "Concat", "Resize", "GlobalAveragePool", "Identity"}
+_ACTIVATIONS = {"Relu", "LeakyRelu", "Clip", "Sigmoid", "Tanh", "HardSigmoid", "HardSwish"}
+_JOINS = {"Add", "Mul", "Concat", "Identity"}
+_KEEP_BLOCKS = _ACTIVATIONS | _JOINS | {"BatchNormalization", "Resize", "GlobalAveragePool"}
 # Rounding that varies across a tile would break the ties that flat parts of a photo give these.
 _TIE_BREAKERS = {"MaxPool", "GlobalMaxPool", "ReduceMax", "StraightThroughRound"}
 
@@ -59,35 +51,35 @@ def _by_winograd(node: Node) -> Tensor | None:
 
 
 def _comes_blocked(node: Node, blocked: set[Tensor]) -> bool:
-    if node.output.ndim != 4 or node.output.shape[1] % _BLOCK:
+    if node.output.ndim != 4 or node.output.shape[1] % BLOCK:
         return False
     if node.op in ("Conv", "MaxPool", "AveragePool"):
         return True
     varying = [x for x in node.operands if x.value is None]
-    return node.op in _BLOCKED_IF_INPUTS_ARE and blocked.issuperset(varying)
+    return node.op in _KEEP_BLOCKS and blocked.issuperset(varying)
 
 
 def _in_blocks(node: Node, blocked: set[Tensor]) -> Tensor | None:
     """The node by operators that take the blocked layout, if it needs that and can have it."""
     y = node.output
-    if y.ndim != 4 or y.shape[1] % _BLOCK or not node.inputs:
+    if y.ndim != 4 or y.shape[1] % BLOCK or not node.inputs:
         return None
-    x, per_image = node.operands[0], (*y.shape[:2], 1, 1)
-    if node.op == "Expand" and x.shape == per_image != y.shape:
+    x = node.operands[0]
+    if node.op == "Expand" and x.shape != y.shape:
         return _spread(x, y, blocked)
     if node.op == "ReduceSum" and x in blocked and y.shape == (*x.shape[:2], 1, 1):
         return scaled(op("GlobalAveragePool", x), math.prod(x.shape[2:]))
     if node.op not in ("Add", "Mul", "Div"):
         return None
     other = node.operands[1]
-    if node.op != "Div" and (x.size < other.size or x.value is not None):
+    if node.op != "Div" and other in blocked and other.shape == y.shape:
         x, other = other, x
     if x not in blocked or x.shape != y.shape:
         return None
     if other.value is None:
-        broadcast = node.op != "Div" and other.shape == per_image != y.shape
-        return op(node.op, x, _spread(other, y, blocked)) if broadcast else None
-    if other.size != 1 and other.shape[-4:] not in ((y.shape[1], 1, 1), (1, y.shape[1], 1, 1)):
+        fits = node.op != "Div" and _spread(other, y, blocked)
+        return op(node.op, x, fits) if fits and fits != other else None
+    if other.size != 1 and other.shape not in ((y.shape[1], 1, 1), (1, y.shape[1], 1, 1)):
         return None
     values = other.value.ravel()
     if node.op == "Add":
@@ -95,12 +87,12 @@ def _in_blocks(node: Node, blocked: set[Tensor]) -> Tensor | None:
     return scaled(x, values if node.op == "Mul" else 1 / values)
 
 
-def _spread(x: Tensor, like: Tensor, blocked: set[Tensor]) -> Tensor:
-    return op(
-        "Resize",
-        x if x in blocked else scaled(x, 1.0),
-        None,
-        [1, 1, *like.shape[2:]],
-        coordinate_transformation_mode="asymmetric",
-        nearest_mode="floor",
-    )
+def _spread(x: Tensor, like: Tensor, blocked: set[Tensor]) -> Tensor | None:
+    """`x` in the blocked layout and at full size, if it has that size or one value a channel."""
+    if x.shape not in (like.shape, (*like.shape[:2], 1, 1)):
+        return None
+    entered = x if x in blocked else scaled(x, 1.0)
+    if x.shape == like.shape:
+        return entered
+    copying = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    return op("Resize", entered, None, [1, 1, *like.shape[2:]], **copying)

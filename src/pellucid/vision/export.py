@@ -1,8 +1,8 @@
 """timm and transformers models to ONNX, by PyTorch's exporters. Needs the `export` extra."""
 
 import contextlib
-import io
 import logging
+import os
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -17,6 +17,7 @@ import onnxruntime
 from pellucid.errors import (
     InvalidInputError,
     LimitExceededError,
+    MissingExtraError,
     UnsupportedError,
     import_extra,
     require_extra,
@@ -64,7 +65,9 @@ def export_folder(folder: Path, destination: Path) -> None:
     with _quietly(), import_extra("torch", "export").no_grad():
         try:
             subject = _from_timm(folder) if "architecture" in config else _from_transformers(folder)
-        except (OSError, ValueError, RuntimeError, TypeError, KeyError, ImportError) as error:
+        except MissingExtraError:
+            raise
+        except Exception as error:  # The loaders' errors share no narrower base.
             raise UnsupportedError(
                 f"The model cannot be loaded as a timm or transformers vision model: "
                 f"{_first_line(error)} Export it to ONNX yourself, and give that file."
@@ -106,8 +109,8 @@ def _from_transformers(folder: Path) -> _Subject:
     if samples[0].ndim != 4:
         raise ValueError("it takes video or volumes.")
     given = model.eval()(pixel_values=samples[0])
-    names = next((names for names in _ANSWERS if set(names) <= given.keys()), None)
-    if names is None:
+    names = next((names for names in _ANSWERS if set(names) <= given.keys()), ())
+    if not names:
         raise ValueError(f"none of its outputs ({', '.join(given)}) is known.")
 
     class Answers(torch.nn.Module):  # type: ignore[name-defined]
@@ -198,10 +201,14 @@ def _first_line(error: Exception) -> str:
 @contextlib.contextmanager
 def _quietly() -> Iterator[None]:
     """The exporters print pages that users can do nothing about, some of it on standard output."""
-    before = logging.root.manager.disable
+    level, stdout = logging.root.manager.disable, os.dup(1)
     logging.disable(logging.ERROR)
     try:
-        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
-            yield
+        with Path(os.devnull).open("w") as sink, warnings.catch_warnings(action="ignore"):
+            os.dup2(sink.fileno(), 1)  # The tracer prints from C++.
+            with contextlib.redirect_stdout(sink):
+                yield
     finally:
-        logging.disable(before)
+        os.dup2(stdout, 1)
+        os.close(stdout)
+        logging.disable(level)

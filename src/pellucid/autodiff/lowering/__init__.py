@@ -18,17 +18,19 @@ from pellucid.autodiff.lowering.opsets import upgrade
 from pellucid.autodiff.rules import RULES, STEPWISE
 from pellucid.autodiff.tensor import Tensor
 
-__all__ = ["LOWERINGS", "Call", "lower", "needs_expanding", "upgrade", "widened"]
+__all__ = ["FAMILIES", "LOWERINGS", "Call", "lower", "needs_expanding", "upgrade", "widened"]
 
-LOWERINGS: dict[str, Lowering] = {
-    **standard.LOWERINGS,
-    **windows.LOWERINGS,
-    **sampling.LOWERINGS,
-    **recurrent.LOWERINGS,
-    **sequences.LOWERINGS,
-    **quantized.LOWERINGS,
-    **fused.LOWERINGS,
+FAMILIES: dict[str, dict[str, Lowering]] = {
+    "Standard": standard.LOWERINGS,
+    "Convolution and pooling": windows.LOWERINGS,
+    "Sampling": sampling.LOWERINGS,
+    "Recurrent": recurrent.LOWERINGS,
+    "Lists": sequences.LOWERINGS,
+    "Quantised": quantized.LOWERINGS,
+    "Fused by onnxruntime": fused.LOWERINGS,
 }
+
+LOWERINGS = {name: rewrite for family in FAMILIES.values() for name, rewrite in family.items()}
 
 _KEPT = {*RULES, *STEPWISE, *LOWERINGS, "GreaterOrEqual", "LessOrEqual"}
 
@@ -47,7 +49,7 @@ def lower(call: Call) -> Sequence[Tensor]:
     if runtime.schema(call.operator) is None and all(x.is_static for x in call.operands):
         # An operator of onnxruntime's own can still be run, before the part to differentiate.
         with contextlib.suppress(ValueError, AttributeError):
-            given = [tensor and tensor.spec for tensor in call.inputs]
+            given = [tensor.spec if tensor else None for tensor in call.inputs]
             values = runtime.run(call.operator, given, call.count, call.attributes)
             outputs[0].node.specs = [runtime.Spec(v.dtype, v.shape) for v in values]
     return outputs

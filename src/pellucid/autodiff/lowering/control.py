@@ -1,13 +1,14 @@
 """Branches and loops, resolved while reading. Each gives None where the data decides its shape."""
 
-import itertools
 from collections.abc import Callable, Sequence
 
 import onnx
 
-from pellucid.autodiff.arrays import concat
+from pellucid.autodiff.arrays import concat, known
 from pellucid.autodiff.lowering.call import Call
 from pellucid.autodiff.tensor import Tensor, constant, op
+
+MAX_TURNS = 1000
 
 Enter = Callable[[onnx.GraphProto, Sequence[Tensor]], list[Tensor]]
 """Reads a subgraph with the given arguments."""
@@ -30,9 +31,10 @@ def _loop(call: Call, enter: Enter) -> list[Tensor] | None:
     carried = [call[i] for i in range(2, len(call.inputs))]
     if limit and limit.value is None:
         return None
+    turns = known(limit, "length").item() if limit else MAX_TURNS + 1
     scanned = []
-    for turn in range(limit.value.item()) if limit else itertools.count():  # type: ignore[union-attr]
-        if going.value is None:
+    for turn in range(turns):
+        if going.value is None or turn == MAX_TURNS:
             return None
         if not going.value.item():
             break

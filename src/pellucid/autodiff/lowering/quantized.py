@@ -1,7 +1,8 @@
 """Quantised operators, simulated in float32.
 
-A quantised activation becomes a float tensor of the same whole numbers. Its rounding passes
-gradients straight through, and its saturation stops them: quantisers fold ReLU into that.
+A quantised activation becomes a float tensor of the same whole numbers. Gradients pass straight
+through its rounding and its saturation, or a logit past the calibrated range would have none.
+The exceptions are a range from 0, and from 0 to 6: quantisers fold ReLU and ReLU6 into those.
 """
 
 from collections.abc import Callable, Sequence
@@ -59,9 +60,13 @@ def _levels(x: Tensor, scale: Tensor, zero: Tensor | None, axis: int = 1, block:
     low, high = float(limits.min) - offset, float(limits.max) - offset
     scaled = x / _spread(scale, x, axis, block)
     if offset.ndim:
-        clipped = op("Min", op("Max", scaled, low), high)
-    else:
+        clipped = scaled + stop_gradient(op("Min", op("Max", scaled, low), high) - scaled)
+    elif low.value != 0:
+        clipped = op("StraightThroughClip", scaled, low, high)
+    elif (top := (high * scale).value) is not None and np.allclose(top, 6, rtol=0.01):
         clipped = op("Clip", scaled, low, high)
+    else:
+        clipped = op("StraightThroughClip", op("Clip", scaled, low), None, high)
     return op("StraightThroughRound", clipped) + offset
 
 
@@ -82,8 +87,7 @@ def _dynamic_quantize(call: Call) -> Sequence[Tensor]:
     scale = op("Where", op("Equal", high, low), 1, (high - low) / 255)
     zero = op("Round", -low / scale)
     levels = op("StraightThroughRound", call[0] / scale) + zero
-    # The range is the data's own, so only rounding can overshoot it: that is no saturation.
-    return [levels + stop_gradient(op("Clip", levels, 0, 255) - levels), scale, zero]
+    return [op("StraightThroughClip", levels, 0, 255), scale, zero]
 
 
 def _conv_integer(call: Call) -> Tensor:

@@ -133,7 +133,7 @@ def _fourier(call: Call) -> Tensor:
     count, parts = x.shape[axis], x.shape[-1]
     size = known(length, "length").item() if length else None
     inverse, halved = bool(call.get("inverse")), bool(call.get("onesided"))
-    transform = [[np.fft.fft, np.fft.rfft], [np.fft.ifft, np.fft.irfft]][inverse][halved]
+    transform = getattr(np.fft, "i" * inverse + "r" * halved + "fft")
     impulses = [np.eye(count), 1j * np.eye(count)][:parts]
     spectra = np.stack([transform(impulse, size) for impulse in impulses], 1)
     matrix = np.stack([spectra.real, spectra.imag][: 1 if inverse and halved else 2], -1)

@@ -4,7 +4,7 @@ import math
 
 from pellucid.autodiff.arrays import STEEP, indicator, positive, ramp
 from pellucid.autodiff.rules.arithmetic import slope
-from pellucid.autodiff.rules.rule import broadcasting, rule
+from pellucid.autodiff.rules.rule import Rule, broadcasting, rule
 from pellucid.autodiff.tensor import Node, Tensor, op
 
 
@@ -85,7 +85,7 @@ def _log_softmax(node: Node, g: Tensor) -> Tensor:
     return g - op("Exp", node.output) * g.sum([node.attributes.get("axis", -1)], keepdims=True)
 
 
-RULES = {
+RULES: dict[str, Rule] = {
     "Relu": slope(lambda x, y: positive(y)),
     "Clip": broadcasting(_clip, _clip_low, _clip_high),
     "LeakyRelu": rule(_leaky_relu),

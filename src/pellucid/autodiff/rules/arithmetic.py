@@ -47,10 +47,11 @@ def _mod_divisor(node: Node, g: Tensor) -> Tensor:
     return g * op("Round", (node.output - dividend) / divisor)
 
 
-RULES = {
+RULES: dict[str, Rule] = {
     "Identity": rule(unchanged),
     "Cast": rule(lambda node, g: cast(g, node.operands[0].dtype)),
     "StraightThroughRound": rule(unchanged),
+    "StraightThroughClip": rule(unchanged),
     "Add": broadcasting(unchanged, unchanged),
     "Sub": broadcasting(unchanged, lambda node, g: -g),
     "Mul": broadcasting(lambda node, g: g * node.operands[1], lambda node, g: g * node.operands[0]),

@@ -11,14 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pellucid.autodiff.arrays import pad, swap
+from pellucid.autodiff.arrays import BLOCK, pad, swap
 from pellucid.autodiff.rules.pieces import Part, Pieces
-from pellucid.autodiff.rules.rule import rule
+from pellucid.autodiff.rules.rule import Rule, rule
 from pellucid.autodiff.runtime import Array, Shape
 from pellucid.autodiff.tensor import Node, Tensor, op
 
-# Below this many channels a phase fills too little of a vector register to be run alone.
-_FEW_CHANNELS = 8
 _MOST_SEPARATE_PHASES = 8
 
 
@@ -102,7 +100,7 @@ def transposed_convolution(g: Tensor, weights: Tensor, group: int, axes: Sequenc
     strides = [axis.stride for axis in axes]
     every = [range(stride) for stride in strides]
     count = math.prod(strides)
-    if count > 1 and channels >= _FEW_CHANNELS and count <= _MOST_SEPARATE_PHASES:
+    if count > 1 and channels >= BLOCK and count <= _MOST_SEPARATE_PHASES:
         pieces: Pieces = {}
         for phase in itertools.product(*every):
             if piece := _phases(g, weights, group, axes, [[p] for p in phase]):
@@ -114,11 +112,12 @@ def transposed_convolution(g: Tensor, weights: Tensor, group: int, axes: Sequenc
     if count == 1 or stacked is None:
         return stacked or {}
     coarse = stacked.shape[2:]
-    order = [axis for i in range(rank) for axis in (2 + rank + i, 2 + i)]
-    woven = stacked.reshape(-1, channels, *strides, *coarse).transpose(0, 1, *order)
     fine = [n * stride for n, stride in zip(coarse, strides, strict=True)]
+    for i in reversed(range(rank)):  # onnxruntime transposes quickly only one axis at a time.
+        rows = stacked.reshape(-1, strides[i], math.prod(coarse[: i + 1]), math.prod(fine[i + 1 :]))
+        stacked = swap(rows, 1, 2)
     excess = [axis.size - n for axis, n in zip(axes, fine, strict=True)]
-    return pad(woven.reshape(-1, channels, *fine), [0] * rank, excess)
+    return pad(stacked.reshape(-1, channels, *fine), [0] * rank, excess)
 
 
 def _without_scaling(g: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
@@ -179,7 +178,7 @@ def _bias(node: Node, g: Tensor) -> Tensor:
     return g.sum([0, *range(2, g.ndim)])
 
 
-RULES = {
+RULES: dict[str, Rule] = {
     "Conv": rule(_conv_input, lambda node, g: _weights(node, node.operands[0], g), _bias),
     "ConvTranspose": rule(
         _conv_transpose_input, lambda node, g: _weights(node, g, node.operands[0]), _bias

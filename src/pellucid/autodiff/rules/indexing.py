@@ -120,20 +120,20 @@ def _again(node: Node, g: Tensor) -> Tensor:
     return op(node.op, g, *node.inputs[1:], **node.attributes)
 
 
-RULES = {
+RULES: dict[str, Rule] = {
     **dict.fromkeys(RESHAPES[1:], rule(lambda node, g: reshape_like(g, node.operands[0]))),
     "Transpose": rule(_transpose),
     "Expand": broadcasting(unchanged),
     "Tile": rule(_tile),
-    "Concat": Rule(_concat),
+    "Concat": _concat,
     "Slice": rule(_slice),
     "Gather": rule(_gather),
     "GatherElements": rule(_traced),
     "GatherND": rule(_traced),
     "Compress": rule(_traced),
     "TopK": rule(_top_k),
-    "ScatterElements": Rule(_scatter),
-    "ScatterND": Rule(_scatter),
+    "ScatterElements": _scatter,
+    "ScatterND": _scatter,
     "DepthToSpace": rule(_depth_to_space),
     "Col2Im": rule(_col_to_image),
     "Trilu": rule(_again),

@@ -66,8 +66,8 @@ def _einsum(node: Node, g: Tensor, index: int) -> Tensor:
     return expand_like(part.sum(repeated, keepdims=True), x)
 
 
-RULES = {
-    "MatMul": Rule(_matmul),
+RULES: dict[str, Rule] = {
+    "MatMul": _matmul,
     "Gemm": broadcasting(_gemm_a, _gemm_b, lambda node, g: g * node.attributes.get("beta", 1.0)),
-    "Einsum": Rule(_einsum),
+    "Einsum": _einsum,
 }

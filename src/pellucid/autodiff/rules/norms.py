@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pellucid.autodiff.arrays import per_channel
 from pellucid.autodiff.rules.arithmetic import unchanged
-from pellucid.autodiff.rules.rule import broadcasting, rule
+from pellucid.autodiff.rules.rule import Rule, broadcasting, rule
 from pellucid.autodiff.tensor import Node, Tensor, op
 
 
@@ -42,7 +42,7 @@ def _over_channel(g: Tensor) -> Tensor:
     return g.sum([0, *range(2, g.ndim)])
 
 
-RULES = {
+RULES: dict[str, Rule] = {
     "BatchNormalization": rule(_batch_norm),
     "LayerNormalization": broadcasting(
         lambda node, g: _standardise(node, g * node.operands[1], _last_axes(node)),

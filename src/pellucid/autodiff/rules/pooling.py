@@ -6,16 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pellucid.autodiff.arrays import STEEP, expand_like, ramp, reshape_like, scaled
+from pellucid.autodiff.arrays import BLOCK, STEEP, expand_like, ramp, reshape_like, scaled
 from pellucid.autodiff.rules.convolution import Axis, axes_of, slide, transposed_convolution
 from pellucid.autodiff.rules.indexing import scatter_add
 from pellucid.autodiff.rules.pieces import Part, total
-from pellucid.autodiff.rules.rule import rule
+from pellucid.autodiff.rules.rule import Rule, rule
 from pellucid.autodiff.runtime import Spec, run
 from pellucid.autodiff.tensor import Node, Tensor, apply, constant, op
 
 _MOST_COMPARED_TAPS = 9
-_BLOCK = 8
 
 
 def max_pool(node: Node, g: Tensor, rectified: bool = False) -> Part:
@@ -27,7 +26,7 @@ def max_pool(node: Node, g: Tensor, rectified: bool = False) -> Part:
     window = {"kernel_shape": x.shape[2:], **node.attributes, "storage_order": 0}
     axes = axes_of(window, x.shape[2:], window["kernel_shape"])
     unpadded = all(a.before == 0 >= a.after(n) for a, n in zip(axes, g.shape[2:], strict=True))
-    blocked = x.is_static and x.ndim == 4 and x.shape[1] % _BLOCK == 0
+    blocked = x.is_static and x.ndim == 4 and x.shape[1] % BLOCK == 0
     small = math.prod(window["kernel_shape"]) <= _MOST_COMPARED_TAPS
     if blocked and small and (rectified or unpadded) and all(a.dilation == 1 for a in axes):
         return _by_comparing(x, node.output, g, axes)
@@ -88,7 +87,7 @@ def _max_unpool(node: Node, g: Tensor) -> Tensor:
     return reshape_like(op("GatherElements", g.reshape(-1), places.reshape(-1)), x)
 
 
-RULES = {
+RULES: dict[str, Rule] = {
     "MaxPool": rule(max_pool),
     "GlobalMaxPool": rule(max_pool),
     "AveragePool": rule(_average_pool),

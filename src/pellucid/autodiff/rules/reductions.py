@@ -46,7 +46,7 @@ def _cumulative_sum(node: Node, g: Tensor) -> Tensor:
     return op("CumSum", g, node.operands[1], **backwards)
 
 
-RULES = {
+RULES: dict[str, Rule] = {
     "ReduceSum": _reduction(lambda x, y, g, axes: g),
     "ReduceMean": _reduction(_mean),
     "ReduceMax": _reduction(_extreme),

@@ -6,7 +6,7 @@ So every mode, rounding and edge case is differentiated exactly as onnxruntime c
 import numpy as np
 
 from pellucid.autodiff.arrays import known, pad
-from pellucid.autodiff.rules.rule import rule
+from pellucid.autodiff.rules.rule import Rule, rule
 from pellucid.autodiff.runtime import Array, Spec, run
 from pellucid.autodiff.tensor import Node, Tensor, op
 
@@ -107,4 +107,4 @@ def _pad_value(node: Node, g: Tensor) -> Tensor:
     return (g.sum() - _pad(node, g).sum()).reshape(*node.operands[2].shape)
 
 
-RULES = {"Resize": rule(_resize), "Pad": rule(_pad, None, _pad_value)}
+RULES: dict[str, Rule] = {"Resize": rule(_resize), "Pad": rule(_pad, None, _pad_value)}

@@ -1,7 +1,6 @@
 """What a gradient rule is."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from pellucid.autodiff.arrays import reshape_like
 from pellucid.autodiff.rules.pieces import Part
@@ -11,13 +10,8 @@ PullBack = Callable[[Node, Tensor], Part]
 """From a node and the gradient of its output to the gradient of one input."""
 
 
-@dataclass(frozen=True)
-class Rule:
-    """`pull_back` takes a node, the gradient of its output, and the position of an input."""
-
-    pull_back: Callable[[Node, Tensor, int], Part]
-    inputs: int | None = None
-    """How many of the first inputs it covers, if not all."""
+Rule = Callable[[Node, Tensor, int], Part]
+"""The same for any input, given its position."""
 
 
 def rule(*pull_backs: PullBack | None) -> Rule:
@@ -28,7 +22,7 @@ def rule(*pull_backs: PullBack | None) -> Rule:
             raise NotImplementedError(f"there is no rule for its input {index}")
         return function(node, g)
 
-    return Rule(pull_back, len(pull_backs))
+    return pull_back
 
 
 def broadcasting(*pull_backs: Callable[[Node, Tensor], Tensor] | None) -> Rule:
@@ -36,11 +30,11 @@ def broadcasting(*pull_backs: Callable[[Node, Tensor], Tensor] | None) -> Rule:
     plain = rule(*pull_backs)
 
     def pull_back(node: Node, g: Tensor, index: int) -> Part:
-        part, source = plain.pull_back(node, g, index), node.inputs[index]
+        part, source = plain(node, g, index), node.inputs[index]
         assert isinstance(part, Tensor) and source
         return unbroadcast(part, source)
 
-    return Rule(pull_back, plain.inputs)
+    return pull_back
 
 
 def unbroadcast(g: Tensor, like: Tensor) -> Tensor:
