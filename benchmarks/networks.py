@@ -1,7 +1,7 @@
 """Exact inference against pyAgrum's LazyPropagation, on the bnlearn networks.
 
-Every query observes a fresh forward sample. Both sides take names and return every asked-for
-posterior as numbers that Python can read. pyAgrum is built once, from the same float64 tables,
+Every query observes a fresh forward sample. Both sides compute every posterior asked for, and
+neither turns them into Python floats. pyAgrum is built once, from the same float64 tables,
 and gets the better of one thread and all of them.
 """
 
@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -100,12 +101,14 @@ def our_seconds(network: Network, asked: list[Question]) -> float:
     return (time.perf_counter() - start) / len(asked)
 
 
-def peer_seconds(network: Network, peer: Any, asked: list[Question]) -> tuple[float, int]:
+def peer_seconds(
+    network: Network, peer: Any, asked: list[Question], at_least: int
+) -> tuple[float, int]:
     """Mean seconds over as many of the questions as time allows, and how many those were."""
     ask, times = agrum_asker(network, peer, 1), []
     for question in asked:
         times.append(ask(question))
-        if sum(times) > SECONDS_A_CELL and len(times) >= (5 if times[0] < 0.2 else 1):
+        if sum(times) > SECONDS_A_CELL and len(times) >= at_least:
             break
     ask = agrum_asker(network, peer, len(os.sched_getaffinity(0)))
     return min(sum(times), sum(map(ask, asked[: len(times)]))) / len(times), len(times)
@@ -137,7 +140,7 @@ def compare(networks: dict[str, Network]) -> None:
             if name in HEAVY and mode in MODES[1:3]:
                 theirs, count = capped_peer_seconds(name, mode), 1
             else:
-                theirs, count = peer_seconds(network, peer, asked)
+                theirs, count = peer_seconds(network, peer, asked, 1 if mode in MODES[1:3] else 4)
             ours = our_seconds(network, asked[:count])
             ratios[mode].append((theirs or PEER_SECONDS) / ours)
             if theirs:
@@ -172,7 +175,7 @@ def services(alarm: Network, rows: int = 200_000) -> None:
     from tests.stacks import RunningStack
 
     asked = questions(alarm, MODES[0], 300)
-    theirs, _ = peer_seconds(alarm, to_agrum(alarm), asked)
+    theirs, _ = peer_seconds(alarm, to_agrum(alarm), asked, len(asked))
     with tempfile.TemporaryDirectory() as folder, RunningStack(Path(folder)) as stack:
         write_cases(alarm, cases := Path(folder, "cases.csv"), rows)
         client = stack.client()
@@ -196,9 +199,21 @@ def services(alarm: Network, rows: int = 200_000) -> None:
                 "empty call": lambda: check(health_pb2.HealthCheckRequest()),
                 "all marginals of alarm": lambda: client.query("alarm", next(evidence)),
             },
-            rounds=9,
-            calls=200,
+            rounds=15,
+            calls=100,
         )
+        link = read_network(BNLEARN / "link.bif")
+        client.add_model(BNLEARN / "link.bif", name="link")
+        heavy, waits = [given for given, _ in questions(link, MODES[2], 4)], []
+        client.query("link")
+        with ThreadPoolExecutor(1) as pool:
+            running = pool.submit(lambda: [client.query("link", given) for given in heavy])
+            while not running.done():
+                start = time.perf_counter()
+                client.query("alarm", next(evidence))
+                waits.append(time.perf_counter() - start)
+            running.result()
+        calls["the same, beside heavy queries on link"] = statistics.median(waits)
         print_table(
             "One call through gRPC",
             ["call", "ms", "empty calls"],

@@ -94,7 +94,7 @@ def test_cases_go_on_past_a_bad_row(cli, tmp_path):
     assert [(row["line"], row["id"]) for row in rows] == [("2", "'=1+1"), ("3", "b"), ("4", "c")]
     assert [round(float(row["P(Tank=empty)"] or -1), 3) for row in rows] == [0.257, -1, 0.1]
     assert [bool(row["error"]) for row in rows] == [False, True, False]
-    assert "1 of 3 cases failed. The first is on line 3" in result.stderr
+    assert "1 of 3 cases failed. The first (line 3)" in result.stderr
 
     first, second, _ = map(json.loads, cli(*arguments, "--json", ok=False).stdout.splitlines())
     assert (first["kept"], first["method"]) == ({"id": "=1+1"}, "exact")

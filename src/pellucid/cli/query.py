@@ -191,7 +191,7 @@ class _Query:
             for answers in ask(self.model, self.cases, keep=self.keep, progress=bar, **arguments):
                 rows, failed = rows + len(answers), failed + len(answers.errors)
                 for row, error in answers.errors.items():
-                    first_failure = first_failure or f"line {answers.lines[row]}: {error}"
+                    first_failure = first_failure or f"(line {answers.lines[row]}): {error}"
                 yield answers
             if not rows:
                 raise InvalidInputError(f"{self.cases} has a header but no rows. Add the cases.")
@@ -204,5 +204,5 @@ class _Query:
         if self.output:
             note(f"Wrote {rows:,} cases to {self.output}.")
         if failed:
-            note(f"{failed:,} of {rows:,} cases failed. The first is on {first_failure}")
+            note(f"{failed:,} of {rows:,} cases failed. The first {first_failure}")
             raise click.exceptions.Exit(1)

@@ -68,13 +68,14 @@ def show_why(answer: "pb.QueryWhyResponse") -> None:
     )
     _section(
         f"How each finding moved P({event})",
-        ["finding", "without it", "change", "on its own"],
+        ["finding", "without it", "change", "on its own", "shift in all states"],
         [
             [
                 i.finding,
                 _chance(i.without),
                 _change(answer.probability - i.without),
                 _chance(i.alone),
+                _chance(i.shift),
             ]
             for i in answer.impacts
         ],

@@ -93,7 +93,7 @@ class QueryCalls(Calls):
         **known: Unpack[Known],
     ) -> pb.QueryWhyResponse:
         """What moved a variable and what could. By default, the one that moved most."""
-        request = pb.QueryWhyRequest(model=model, target=target, state=state, top=top)
+        request = pb.QueryWhyRequest(model=model, target=target or "", state=state or "", top=top)
         return self._stub(QueryServiceStub).QueryWhy(self._question(request, given, None, known))
 
     def estimate_cost(

@@ -10,7 +10,7 @@ from pellucid.handlers.context import Handler
 from pellucid.handlers.query_messages import (
     MarginalsEncoder,
     cases_response,
-    column_message,
+    network_samples,
     other_samples,
 )
 from pellucid.pgm import questions
@@ -23,7 +23,7 @@ from pellucid.pgm.posterior import DEFAULT_SAMPLES, EXACT
 from pellucid.pgm.questions import Method
 from pellucid.pgm.reasons import DEFAULT_TOP
 from pellucid.pgm.sampling import check_sampling, draw_batches
-from pellucid.pgm.tables import Column, Table, open_table
+from pellucid.pgm.tables import Table, open_table
 from pellucid.pgm.why import why
 from pellucid.progress import Progress
 from pellucid.v1 import query_pb2 as pb
@@ -129,15 +129,8 @@ class QueryHandler(Handler):
         loaded = self.context.probabilistic_model(request.model)
         if isinstance(network := loaded.model, Network):
             evidence = self._evidence(network, request.evidence)
-            batches: Iterator[list[pb.TableColumn]] = (
-                [
-                    column_message(Column(variable.name, variable.states, states))
-                    for variable, states in zip(network.variables, draws, strict=True)
-                ]
-                for draws in draw_batches(
-                    network, evidence, request.count, request.seed, self._memory_mb
-                )
-            )
+            draws = draw_batches(network, evidence, request.count, request.seed, self._memory_mb)
+            batches = network_samples(network, draws)
         else:
             batches = other_samples(loaded.model, request)
         for columns in batches:
@@ -173,10 +166,8 @@ class QueryHandler(Handler):
                 )
             given = {**cases[0], **given}
         excluded = {name: message.excluded[name].states for name in message.excluded}
-        likelihoods = {
-            name: dict(weights.weights) or list(weights.in_order)
-            for name, weights in message.likelihoods.items()
-        }
+        soft = message.likelihoods
+        likelihoods = {name: dict(soft[name].weights) or list(soft[name].in_order) for name in soft}
         return resolve_evidence(
             network, given, excluded, message.do, likelihoods, message.assume_causal
         )

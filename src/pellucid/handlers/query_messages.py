@@ -1,6 +1,6 @@
 """Arrays of answers into messages, without a Python step for each number."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,13 @@ from pellucid.pgm.case_answers import CaseAnswers
 from pellucid.pgm.exact.engine import engine_of
 from pellucid.pgm.formats import kind_of
 from pellucid.pgm.network import Network
-from pellucid.pgm.sampling import BATCH_CELLS
+from pellucid.pgm.sampling import Draws
 from pellucid.pgm.tables import Column
 from pellucid.status import to_item_error
 from pellucid.v1 import query_pb2 as pb
 
 MAX_NOTES = 3
+MESSAGE_CELLS = 250_000  # Keeps a message under the 4 MB that gRPC clients take by default.
 FEW_EFFECTIVE_SAMPLES = 100
 
 
@@ -101,6 +102,16 @@ def column_message(column: Column) -> pb.TableColumn:
     return pb.TableColumn(name=column.name, labels=column.labels, codes=codes)
 
 
+def network_samples(network: Network, batches: Iterable[Draws]) -> Iterator[list[pb.TableColumn]]:
+    rows = MESSAGE_CELLS // len(network)
+    for draws in batches:
+        for start in range(0, draws.shape[1], rows):
+            yield [
+                column_message(Column(variable.name, variable.states, states[start : start + rows]))
+                for variable, states in zip(network.variables, draws, strict=True)
+            ]
+
+
 def other_samples(model: Any, request: pb.SampleRequest) -> Iterator[list[pb.TableColumn]]:
     """Batches of samples from a model that is not a discrete network."""
     kind = kind_of(model)
@@ -110,7 +121,7 @@ def other_samples(model: Any, request: pb.SampleRequest) -> Iterator[list[pb.Tab
             f"A model of the kind {kind!r} cannot be sampled with that evidence. Leave it out."
         )
     columns = model.sample_columns(request.count, request.seed, **evidence)
-    rows = max(BATCH_CELLS // 2 // len(columns), 1)
+    rows = max(MESSAGE_CELLS // len(columns), 1)
     for start in range(0, request.count, rows):
         yield [any_column(name, cells[start : start + rows]) for name, cells in columns.items()]
 

@@ -77,7 +77,7 @@ def weigh_likelihoods(
             )
             totals[power - 1] = totals[power - 1] * rescale + weights.sum()
             by_state[power - 1] *= rescale
-            for position in np.flatnonzero(wanted):
+            for position in np.flatnonzero(wanted).tolist():
                 counts = np.bincount(draws[position], weights, engine.sizes[position])
                 by_state[power - 1, engine.cells(position)] += counts
         log_unit = peak

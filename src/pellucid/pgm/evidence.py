@@ -48,7 +48,7 @@ def resolve_evidence(
     assume_causal: bool = False,
 ) -> Evidence:
     """Findings of several kinds on one variable multiply."""
-    evidence = Evidence(_positions(network, given))
+    evidence = Evidence(_positions(network, given or {}))
     if excluded or likelihoods:
         _add_weights(network, evidence, excluded or {}, likelihoods or {})
     if do:
@@ -81,11 +81,11 @@ def describe_finding(network: Network, evidence: Evidence, position: int) -> str
     return f"{variable.name}={','.join(f'{s}:{weight:.3g}' for s, weight in weights.items())}"
 
 
-def _positions(network: Network, states: States | None) -> dict[int, int]:
+def _positions(network: Network, states: States) -> dict[int, int]:
     positions: dict[int, int] = {}
-    for name, label in (states or {}).items():
+    for name in states:
         variable = network.variable_names.index(name)
-        state = network.variables[variable].state_names.index(label)
+        state = network.variables[variable].state_names.index(states[name])
         if positions.setdefault(variable, state) != state:
             raise InvalidInputError(
                 f"{network.names[variable]!r} is given two different states. Keep one."

@@ -1,5 +1,6 @@
 """Finding a variable or a state by the name that a person typed."""
 
+import unicodedata
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -7,8 +8,8 @@ from pellucid.errors import InvalidInputError, suggest
 
 
 def fold(name: str) -> str:
-    """A name without the letter case and stray spaces that people vary."""
-    return " ".join(name.split()).casefold()
+    """A name without what people vary: letter case, stray spaces and how accents are stored."""
+    return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
 
 
 class Names:

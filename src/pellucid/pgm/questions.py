@@ -38,7 +38,7 @@ class Marginals(Mapping[str, dict[str, float]]):
 
     def __init__(self, network: Network, targets: Sequence[int] | None, cells: Floats) -> None:
         self.network, self.cells = network, cells
-        self.targets = range(len(network)) if targets is None else targets
+        self.targets = range(len(network)) if targets is None else dict.fromkeys(targets)
 
     def __getitem__(self, name: str) -> dict[str, float]:
         position = self.network.variable_names.find(name)

@@ -17,7 +17,7 @@ from pellucid.pgm.network import Network
 
 MAX_SAMPLES = 1_000_000_000
 MAX_HELD_CELLS = 200_000_000
-BATCH_SAMPLES, BATCH_CELLS = 8192, 500_000
+BATCH_SAMPLES, BATCH_CELLS = 8192, 4_000_000
 
 Draws = NDArray[np.int32]  # A row of states for each variable, and a column for each sample.
 
@@ -56,7 +56,7 @@ def check_sampling(count: int, seed: int | None) -> None:
 
 
 def batch_sizes(network: Network, count: int) -> Iterator[int]:
-    size = min(BATCH_SAMPLES, max(BATCH_CELLS // len(network), 256))
+    size = min(BATCH_SAMPLES, BATCH_CELLS // len(network))
     return (min(size, count - start) for start in range(0, count, size))
 
 

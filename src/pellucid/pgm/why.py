@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from pellucid.errors import InvalidInputError
+from pellucid.errors import InvalidInputError, LimitExceededError
 from pellucid.pgm.evidence import Evidence, describe_finding
 from pellucid.pgm.exact.bulk import as_tables
 from pellucid.pgm.exact.engine import engine_of
@@ -17,6 +17,7 @@ from pellucid.pgm.network import Network
 from pellucid.pgm.reasons import Conflict, ExplainingAway, Impact, NextFinding, Reasons, Sensitivity
 from pellucid.progress import Progress, silent
 
+MAX_FINDINGS = 1000  # Each takes three queries.
 NOISE = 1e-12
 CONFLICT_RATIO = 2.0  # Two findings conflict if each makes the other this many times less likely.
 EXPLAINING_SHIFT = math.log(1.1)  # In log odds.
@@ -34,6 +35,10 @@ def why(
     """By default, of the unobserved variable that moved most and its state that rose most."""
     if top < 1:
         raise InvalidInputError(f"top is {top}. Ask for at least 1.")
+    if len(evidence.findings) > MAX_FINDINGS:
+        raise LimitExceededError(
+            f"At most {MAX_FINDINGS:,} findings can be explained. Leave out the distant ones."
+        )
     inquiry = _Inquiry(network, evidence, memory_mb, progress)
     if target is None and state is not None:
         raise InvalidInputError(f"Name the variable that has the state {state!r}.")

@@ -1,6 +1,8 @@
 """Choosing the order in which variables are summed out, and what it will cost."""
 
+import itertools
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -39,21 +41,39 @@ def choose_ordering(
     The variables in `last` go after all the others; `join_last` puts them in one table.
     """
     problem = (net, needed, counts, last, join_last)
-    states = counts.astype(np.float64)
-    best = Ordering(*_min_fill(*problem, states, np.ones(len(counts)), 1e-3, HOPELESS))
-    attempt_cost = ATTEMPT_COST * (len(best.variables) + 50)
-    spent, random = attempt_cost, None
+    rules = _rules(net, counts)
+    best = Ordering(*_min_fill(*problem, next(rules), HOPELESS))
+    spent = attempt_cost = ATTEMPT_COST * (len(best.variables) + 50)
     while spent < min(effort * best.entries, MAX_SEARCH) and best.entries < HOPELESS:
-        random = random or np.random.default_rng(0)
-        # No one rule wins everywhere: vary how much states count, and how much table size does.
-        attempt = spent // attempt_cost
-        importance = states ** (attempt % 3 / 2)
-        noise = 1 + random.random(len(counts)) * (0.05 if attempt % 2 else 0.5)
-        by_size = 1e3 if attempt % 4 == 2 else 1e-3
-        other = Ordering(*_min_fill(*problem, importance, noise, by_size, best.entries))
+        other = Ordering(*_min_fill(*problem, next(rules), best.entries))
         best = other if other.entries < best.entries else best
         spent += attempt_cost
     return best
+
+
+class _Rule(NamedTuple):
+    """The next to go has the least `(fill + by_size * log size) * noise + bias`."""
+
+    importance: Floats  # A missing edge adds to the fill the product of its two ends'.
+    by_size: float
+    noise: Floats
+    bias: Floats
+
+
+def _rules(net: FlatNetwork, counts: Ints) -> Iterator[_Rule]:
+    """No one rule wins everywhere. The same ones come in the same order every time."""
+    states = counts.astype(np.float64)
+    plain = _Rule(states, 1e-3, np.ones(len(counts)), np.zeros(len(counts)))
+    yield plain
+    # Grids and networks unrolled over time are best swept from one end.
+    depth = np.argsort(net.order).astype(np.float64) * 1e9
+    yield plain._replace(bias=depth)
+    yield plain._replace(bias=-depth)
+    random = np.random.default_rng(0)
+    for attempt in itertools.count(1):
+        noise = 1 + random.random(len(counts)) * (0.05 if attempt % 2 else 0.5)
+        by_size = 1e3 if attempt % 4 == 2 else plain.by_size
+        yield _Rule(states ** (attempt % 3 / 2), by_size, noise, plain.bias)
 
 
 class _Graph(NamedTuple):
@@ -72,9 +92,7 @@ def _min_fill(
     counts: Ints,
     last: Flags,
     join_last: bool,
-    importance: Floats,
-    noise: Floats,
-    by_size: float,
+    rule: _Rule,
     give_up_at: float,
 ) -> tuple[Ints, Ints, Ints, float, float]:
     variables = np.zeros(len(counts), np.int64)
@@ -105,7 +123,7 @@ def _min_fill(
     for vertex in range(vertices):
         waiting[vertex] = vertex
         early += not last[variable_at[vertex]]
-        graph.weight[vertex] = importance[variable_at[vertex]]
+        graph.weight[vertex] = rule.importance[variable_at[vertex]]
         graph.log_states[vertex] = graph.log_size[vertex] = math.log(counts[variable_at[vertex]])
 
     group = np.zeros(len(counts), np.int64)
@@ -129,13 +147,13 @@ def _min_fill(
             if graph.fill[vertex] < 1e-3:  # It adds no edge, so taking it now is never worse.
                 choice = place
                 break
-            score = graph.fill[vertex] + by_size * graph.log_size[vertex]
-            score *= noise[variable_at[vertex]]
+            score = graph.fill[vertex] + rule.by_size * graph.log_size[vertex]
+            score = score * rule.noise[variable_at[vertex]] + rule.bias[variable_at[vertex]]
             if score < lowest:
                 choice, lowest = place, score
         vertex = waiting[choice]
         waiting[choice] = waiting[step]
-        table = math.exp(min(graph.log_size[vertex], 100.0))
+        table = np.rint(math.exp(min(graph.log_size[vertex], 100.0)))
         entries += table
         message_entries += table / counts[variable_at[vertex]]
         if entries >= give_up_at:
