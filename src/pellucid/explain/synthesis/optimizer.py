@@ -1,0 +1,108 @@
+"""The one image optimiser. A method gives it a loss, and a canvas to lower that on."""
+
+import itertools
+import math
+from collections import deque
+from collections.abc import Callable, Generator
+from typing import TypeAlias
+
+import numpy as np
+
+from pellucid.errors import InvalidInputError
+from pellucid.explain.synthesis.canvas import Canvas, Floats, preview_of
+from pellucid.progress import Progress, part_of
+
+Loss: TypeAlias = Callable[[Floats, Callable[[], None]], tuple[float, Floats]]
+"""A picture's loss and gradient. A long one calls its second argument, which raises to stop it."""
+
+Search: TypeAlias = Generator[tuple[Floats, Floats], tuple[float, Floats], None]
+"""Yields the parameters to try and the best so far, and is sent the first's loss and gradient."""
+
+_MEAN_DECAY, _SQUARE_DECAY = 0.9, 0.999
+_HISTORY = 12
+_HISTORY_BYTES = 1 << 28
+_FIRST_STEP = 0.02
+_SUFFICIENT_DECREASE = 1e-4
+
+
+def optimize(
+    canvas: Canvas, loss: Loss, search: Search, steps: int, progress: Progress, stage: str = ""
+) -> tuple[Floats, float]:
+    """The picture after `steps` evaluations of the loss, and the lowest that the last few had."""
+    trial, best = next(search)
+    values: deque[float] = deque(maxlen=3)
+    for step in range(steps):
+        picture, pull_back = canvas.paint(trial)
+        report = _reporter(progress, step / steps, f"{stage}step {step + 1} of {steps}", picture)
+        report()
+        value, gradient = loss(picture, report)
+        if not math.isfinite(value + gradient.sum()):
+            raise InvalidInputError(
+                "The model's activations overflow on this picture. Check its --preset or card, "
+                "or choose an earlier layer."
+            )
+        values.append(value)
+        trial, best = search.send((value, pull_back(gradient)))
+    return canvas.paint(best)[0], min(values)
+
+
+def _reporter(progress: Progress, done: float, note: str, picture: Floats) -> Callable[[], None]:
+    return lambda: progress(done, note, preview_of(picture))
+
+
+def shares(progress: Progress, costs: list[int]) -> list[Progress]:
+    """The progress of each of several stages, by what they cost."""
+    ends = np.cumsum([0, *costs]) / sum(costs)
+    return [part_of(progress, start, stop) for start, stop in itertools.pairwise(ends)]
+
+
+def adam(parameters: Floats, rate: float) -> Search:
+    mean, square = np.zeros_like(parameters), np.zeros_like(parameters)
+    for step in itertools.count(1):
+        _, gradient = yield parameters, parameters
+        # At unit length, steps keep their size while the activations grow by orders of magnitude.
+        gradient /= max(math.sqrt(_dot(gradient, gradient)), 1e-30)
+        mean += (1 - _MEAN_DECAY) * (gradient - mean)
+        square += (1 - _SQUARE_DECAY) * (gradient * gradient - square)
+        unbiased = math.sqrt(1 - _SQUARE_DECAY**step) / (1 - _MEAN_DECAY**step)
+        parameters -= (rate * unbiased) * mean / (np.sqrt(square) + 1e-12)
+
+
+def lbfgs(parameters: Floats) -> Search:
+    """With a backtracking line search. scipy's works in float64, and takes longer than a step."""
+    depth = max(min(_HISTORY, _HISTORY_BYTES // (2 * parameters.nbytes)), 3)
+    history: deque[tuple[Floats, Floats, float]] = deque(maxlen=depth)
+    value, gradient = yield parameters, parameters
+    while True:
+        move = _direction(gradient, history)
+        while True:
+            trial = parameters + move
+            new_value, new_gradient = yield trial, parameters
+            if new_value <= value + _SUFFICIENT_DECREASE * _dot(gradient, move):
+                break
+            move *= 0.3
+        change = new_gradient - gradient
+        if (curvature := _dot(move, change)) > 0:
+            history.append((move, change, curvature))
+        parameters, value, gradient = trial, new_value, new_gradient
+
+
+def _direction(gradient: Floats, history: deque[tuple[Floats, Floats, float]]) -> Floats:
+    """Nocedal's two-loop recursion."""
+    if not history:
+        spread = math.sqrt(_dot(gradient, gradient) / gradient.size)
+        return gradient * np.float32(-_FIRST_STEP / max(spread, 1e-30))
+    direction, amounts = -gradient, []
+    for move, change, curvature in reversed(history):
+        amounts.append(_dot(move, direction) / curvature)
+        direction -= amounts[-1] * change
+    _, change, curvature = history[-1]
+    direction *= curvature / _dot(change, change)
+    for (move, change, curvature), amount in zip(history, reversed(amounts), strict=True):
+        direction += (amount - _dot(change, direction) / curvature) * move
+    return direction
+
+
+def _dot(one: Floats, other: Floats) -> float:
+    # A row at a time keeps the sum accurate, and off BLAS, whose threads would change its rounding.
+    return float(np.einsum("...i,...i", one, other).sum(dtype=np.float64))

@@ -1,0 +1,97 @@
+"""Style transfer: one picture's content, with the textures of another."""
+
+import math
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from pellucid.explain.layers import FeatureMap, Size
+from pellucid.explain.options import check_options
+from pellucid.explain.synthesis.canvas import (
+    Canvas,
+    Floats,
+    fitted,
+    from_photo,
+    grey,
+    pyramid,
+    resized,
+    to_pixels,
+)
+from pellucid.explain.synthesis.optimizer import adam, lbfgs, optimize, shares
+from pellucid.explain.synthesis.options import MIN_SIDE, Stylize
+from pellucid.explain.synthesis.result import Synthesis
+from pellucid.explain.synthesis.style_loss import StyleLoss
+from pellucid.explain.synthesis.survey import survey
+from pellucid.explain.synthesis.trunk import Trunk
+from pellucid.progress import Progress, silent
+from pellucid.vision import Model
+from pellucid.vision.images import ImageSource, Photo
+
+_COARSEST_SIDE = 128
+_MOST_EXTRA_STEPS = 4
+_STYLE_STRIDE, _CONTENT_STRIDE = 16, 8
+_DECAY = 0.5
+_LONGEST_WAVE = 64
+_NOISE = 0.1
+
+
+def stylize(
+    model: Model,
+    image: ImageSource,
+    style: ImageSource,
+    *,
+    progress: Progress = silent,
+    **options: Any,
+) -> Synthesis:
+    """Repaint `image`, from coarse to fine. `options.Stylize` has the options.
+
+    The result's layers are the content's, then the style's. Its objective is the loss.
+    """
+    plan = check_options(Stylize, options)
+    photo = Photo(image)
+    size = fitted(photo.size, plan.size)
+    content, painting = photo.decode(size), Photo(style).decode()
+    trunk = Trunk(model, choose_layers(model, plan))
+    count = plan.scales or 1 + max(round(math.log2(max(size) / _COARSEST_SIDE)), 0)
+    scales = pyramid(size, count, 2)
+    # Coarse steps are cheap, and do most of the work.
+    steps = [plan.steps * min(2**n, _MOST_EXTRA_STEPS) for n in reversed(range(len(scales)))]
+    stages = shares(progress, [n * math.prod(s) for n, s in zip(steps, scales, strict=True)])
+    picture = from_photo(content, scales[0])
+    if plan.start == "noise":
+        noise = np.random.default_rng(plan.seed).normal(0, _NOISE, picture.shape)
+        picture = grey(scales[0]) + noise.astype(np.float32)
+    for number, (scale, stage) in enumerate(zip(scales, stages, strict=True)):
+        name = f"scale {number + 1} of {len(scales)}, "
+        loss = StyleLoss(trunk, plan, scale)
+        loss.aim(
+            from_photo(content, scale),
+            style_at(painting, scale, plan.style_scale),
+            lambda stage=stage, name=name: stage(0, f"{name}reading the style"),  # type: ignore[misc]
+        )
+        canvas = Canvas(resized(picture, scale), _DECAY, _LONGEST_WAVE)
+        start = canvas.blank()
+        search = lbfgs(start) if plan.optimizer == "lbfgs" else adam(start, plan.learning_rate)
+        picture, value = optimize(canvas, loss, search, steps[number], stage, name)
+        del loss  # Before the next is built.
+    return Synthesis(to_pixels(resized(picture, size)), trunk.names, objective=value)
+
+
+def choose_layers(model: Model, plan: Stylize) -> list[FeatureMap]:
+    """The content's layer, then the style's. On VGG the defaults are those of Gatys et al."""
+    found = survey(model, [plan.content_layer, *plan.style_layers])
+    content = found.named.get(plan.content_layer) or found.stages(_CONTENT_STRIDE)[-1][:2][-1]
+    styles = [found.named[name] for name in plan.style_layers if name]
+    return [content, *(styles or (stage[0] for stage in found.stages(_STYLE_STRIDE)))]
+
+
+def style_at(painting: Image.Image, size: Size, scale: float) -> Floats:
+    """The style's picture, `scale` times as large as just covers `size`."""
+    zoom = scale * max(size[0] / painting.height, size[1] / painting.width)
+    # A strip would come out enormous, so what lies past twice the size is cut off.
+    width, height = (min(n, 2 * max(size) / zoom) for n in painting.size)
+    left, top = (painting.width - width) / 2, (painting.height - height) / 2
+    box = round(left), round(top), math.ceil(left + width), math.ceil(top + height)
+    shape = max(round(height * zoom), MIN_SIDE), max(round(width * zoom), MIN_SIDE)
+    return from_photo(painting.crop(box), shape)
