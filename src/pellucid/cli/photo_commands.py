@@ -65,11 +65,10 @@ def report_each(
     """
     failed = False
     for result in results:
-        result.message.image = str(result.source)
         if result.error:
             failed = True
             message = str(result.error)
-            note(message if str(result.source) in message else f"{result.source}: {message}")
+            note(message if result.image in message else f"{result.image}: {message}")
             if as_json:
                 print_json({"image": result.image, "error": to_dict(result.message.error)})
             continue

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
 from pellucid.client.calls import INLINE_BYTES, Calls, CardSource, Job, LabelsSource, Source
+from pellucid.client.sources import display_name
 from pellucid.client.vision_results import Classified, Detected, Segmented
 from pellucid.errors import PellucidError
 from pellucid.status import to_item_error
@@ -218,7 +219,7 @@ class VisionCalls(Calls):
         def unread() -> Iterator[Result]:
             while waiting and (error := waiting[0][1]) is not None:
                 image = waiting.popleft()[0]
-                name = str(image) if isinstance(image, str | os.PathLike) else ""
+                name = display_name(image) if isinstance(image, str | os.PathLike) else ""
                 yield result(result.kind(image=name, error=to_item_error(error)), image)
 
         for message in answers(files()):

@@ -1,7 +1,10 @@
 """Boxes and masks drawn on their photos."""
 
 import colorsys
+import functools
+import importlib.metadata
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -42,6 +45,10 @@ def class_color(index: int) -> Color:
     hue = (0.6 + index * _GOLDEN_TURN) % 1
     red, green, blue = colorsys.hsv_to_rgb(hue, 0.85, (0.98, 0.85, 0.92)[index % 3])
     return round(255 * red), round(255 * green), round(255 * blue)
+
+
+def caption_font(size: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(_font_file(), size)
 
 
 def draw_boxes(photo: ImageSource, detections: Sequence[Boxed]) -> Pixels:
@@ -88,7 +95,7 @@ class _Pen:
         self._width = image.width
         edge = (image.width * image.height) ** 0.5
         self.line = max(round(edge / 300), 1)
-        self._font = ImageFont.load_default(max(round(edge / 40), 10))
+        self._font = caption_font(max(round(edge / 44), 10))
         self.row = round(max(edge / 40, 10) * 1.4)
 
     def tag(self, x: float, y: float, text: str, color: Color) -> None:
@@ -99,6 +106,13 @@ class _Pen:
         is_light = 0.299 * color[0] + 0.587 * color[1] + 0.114 * color[2] > 140
         center = (x + width / 2, y + self.row / 2)
         self.draw.text(center, text, "black" if is_light else "white", self._font, "mm")
+
+
+@functools.cache
+def _font_file() -> Path:
+    """Matplotlib's font, found without importing it. Pillow's own has no accented letters."""
+    package = importlib.metadata.distribution("matplotlib")
+    return Path(str(package.locate_file("matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf")))
 
 
 def _edges(mask: NDArray[Any], reach: int) -> NDArray[np.bool_]:

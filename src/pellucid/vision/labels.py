@@ -58,7 +58,7 @@ def label_list(value: Any, source: str, gaps_ok: bool = False) -> list[str]:
                 f"{source} has no label for class {names.index(None)}. Number the classes from 0."
             )
         if all(isinstance(name, str | int | None) for name in names):
-            return ["" if name is None else str(name).strip() for name in names]
+            return [_clean("" if name is None else str(name)) for name in names]
     raise InvalidInputError(
         f"{source} holds no list of labels. Give a name for each class, in the order of the "
         "model's outputs."
@@ -156,6 +156,10 @@ def _in_order(numbered: list[tuple[int, Any]], source: str) -> list[Any]:
     if len(by_index) < len(numbered) or last > len(numbered) + MAX_SKIPPED_INDICES:
         raise InvalidInputError(f"{source} repeats or skips class numbers. Count up from 0.")
     return [by_index.get(index) for index in range(last + 1)]
+
+
+def _clean(name: str) -> str:
+    return name.strip().encode(errors="replace").decode()  # JSON can spell what UTF-8 cannot.
 
 
 def _is_index(value: object) -> bool:
