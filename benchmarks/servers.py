@@ -101,7 +101,7 @@ def drive(address: str, method: str, requests: Sequence[bytes], seconds: float) 
     if failures:
         raise failures[0]
     waits = [1000 * (done - sent) for sent, done in calls if begin <= done < end]
-    return Load(len(waits) / seconds, *np.percentile(waits, [50, 99]).tolist())
+    return Load(len(waits) / seconds, *np.percentile(waits or np.nan, [50, 99]).tolist())
 
 
 def _is_ready(address: str, name: str) -> bool:

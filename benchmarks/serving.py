@@ -89,6 +89,9 @@ def against_mlserver(stack: RunningStack, cases: dict[str, Case]) -> None:
                     address, OPEN_INFERENCE + "ModelInfer", _infers(model, case), SECONDS
                 )
                 yield ["", setup, *theirs, ours.rate / theirs.rate]
+            if case.jpegs and not case.reduced:
+                bare = _bare_rate(case.source, threads=1, batch=1)
+                yield ["", "onnxruntime alone, on tensors", bare, "", "", ours.rate / bare]
 
     with contextlib.ExitStack() as servers:
         direct = servers.enter_context(
@@ -122,7 +125,7 @@ def optimized(folder: Path) -> None:
     int8 = sorted({"avx512_vnni", "avx_vnni", "amx_int8", "asimddp"}.intersection(flags))
     times = {"Pellucid": [result.original_ms, result.optimized_ms], "OpenVINO": peer}
     print_table(
-        f"Optimised ResNet-50, one image (the processor's int8 instructions: {', '.join(int8) or 'none'})",
+        f"Optimised ResNet-50, one image (int8 instructions: {', '.join(int8) or 'none'})",
         ["runtime", "float32, ms", "int8, ms", "speed-up"],
         [[name, before, after, before / after] for name, (before, after) in times.items()],
     )

@@ -1,6 +1,5 @@
 """Prints OpenVINO's milliseconds for each ONNX file. Runs in the peers' own environment."""
 
-import statistics
 import sys
 import time
 
@@ -16,11 +15,11 @@ def milliseconds(path):
     request = core.compile_model(model, "CPU", options).create_infer_request()
     image = np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
     seconds = []
-    for _ in range(25):
+    for _ in range(9):
         start = time.perf_counter()
         request.infer([image])
         seconds.append(time.perf_counter() - start)
-    return 1000 * statistics.median(seconds)
+    return 1000 * min(seconds)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pellucid.client.calls import Calls, Job, Source
 from pellucid.v1 import analysis_pb2 as pb
 from pellucid.v1.analysis_pb2_grpc import AnalysisServiceStub
+from pellucid.v1.common_pb2 import File
 from pellucid.vision.paths import list_images
 
 if TYPE_CHECKING:
@@ -60,7 +61,8 @@ class Scanned:
         from pellucid.vision.drawing import draw_boxes
         from pellucid.vision.images import encode_png
 
-        return encode_png(draw_boxes(getattr(self.source, "data", self.source), self.detections))
+        photo = self.source.data if isinstance(self.source, File) else self.source
+        return encode_png(draw_boxes(photo, self.detections))
 
 
 class AnalysisCalls(Calls):

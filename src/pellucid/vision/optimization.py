@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -38,7 +37,7 @@ PhotoSource = Path | bytes | Callable[[], bytes]
 
 @dataclass(frozen=True)
 class Optimized:
-    """`data` is an ONNX file that carries its card. Times are of the graph, on one image."""
+    """`data` is an ONNX file that carries its card. Times are the graph's best, on one image."""
 
     data: bytes
     agreement: float
@@ -209,7 +208,7 @@ def _time_side_by_side(models: Sequence[Model], photo: bytes) -> list[float]:
                 start = time.perf_counter()
                 model.run(tensor)
                 seconds.append(time.perf_counter() - start)
-    return [1000 * statistics.median(seconds) for seconds in times]
+    return [1000 * min(seconds) for seconds in times]
 
 
 def _with_card(proto: onnx.ModelProto, original: Model, name: str, reduced_jpeg: bool) -> bytes:

@@ -3,6 +3,7 @@
 import functools
 import re
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from pellucid.threads import budget
 CPU = "CPUExecutionProvider"
 # Long enough to bridge the gap between two layers; an idle pool then leaves its cores to others.
 _SPIN_MICROSECONDS = 200
+_BRIEF_SECONDS = 3e-4  # Waking the other threads would cost more than such a run could gain.
 _RUNTIME_ERRORS = (
     ort_state.Fail,
     ort_state.InvalidArgument,
@@ -56,6 +58,7 @@ class Session:
         self._model = model
         self._lock = threading.Lock()
         self._runtimes: dict[int, ort.InferenceSession] = {}
+        self._brief = False
         self._last_shapes: list[tuple[int, ...]] = []
         # The serialised graph, and the weights of each of the two sessions.
         self.nbytes = 3 * (len(model) if isinstance(model, bytes) else model.stat().st_size)
@@ -83,11 +86,15 @@ class Session:
         self._last_shapes = shapes
         cores = budget()
         with cores:
-            runtime = self.runtime(cores.cores if cores.alone else 1)
+            spread = cores.alone and (options is not None or not self._brief)
+            runtime = self.runtime(cores.cores if spread else 1)
+            start = time.thread_time()
             try:
-                return runtime.run(outputs, feeds, options)
+                results = runtime.run(outputs, feeds, options)
             except _RUNTIME_ERRORS as error:
                 raise _explained("The model cannot run on this input", error) from None
+            self._brief = time.thread_time() - start < _BRIEF_SECONDS
+        return results
 
     def runtime(self, threads: int) -> ort.InferenceSession:
         """onnxruntime's session with that many threads. An accelerator has just one."""

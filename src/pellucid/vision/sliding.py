@@ -128,7 +128,7 @@ def scan(
     scales = list(scales) or _default_scales(photo.size, scanner.window)
     sizes = [_size_at(scale, photo.size, scanner, model.card.classes) for scale in scales]
 
-    maps = []
+    maps: list[ScaleMap] = []
     with budget():
         largest = (max(size[0] for size in sizes), max(size[1] for size in sizes))
         decoded = photo.decode(largest if model.card.reduced_jpeg else None)
@@ -170,6 +170,7 @@ def _build_scanner(model: Model) -> tuple[_Scanner, int]:
 def _default_scales(photo: Size, window: Size) -> list[float]:
     least = max(window[0] / photo[0], window[1] / photo[1])
     most = max(min(1.1, math.sqrt(_DEFAULT_PIXELS / math.prod(photo))), least * _SCALE_STEP)
+    most = max(min(most, math.sqrt(MAX_SCAN_PIXELS / math.prod(photo))), least)
     ladder = (least * _SCALE_STEP**step for step in range(MAX_SCALES))
     return [scale for scale in ladder if scale <= most * (1 + 1e-9)]
 

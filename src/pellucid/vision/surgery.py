@@ -121,7 +121,10 @@ def measure(
     probed = _assembled(
         model, [*model.graph.node, *probes], [], [probe.output[0] for probe in probes]
     )
-    results = Session(probed.SerializeToString()).run(feeds)
+    for value in probed.graph.input:  # Known sizes let onnxruntime answer without computing much.
+        kind = value.type.tensor_type.elem_type
+        value.type.CopyFrom(helper.make_tensor_type_proto(kind, feeds[value.name].shape))
+    results = Session(probed.SerializeToString(), lazy=True).run(feeds)
     shapes = {tensor.name: tuple(tensor.dims) for tensor in model.graph.initializer}
     shapes |= {name: feed.shape for name, feed in feeds.items()}
     shapes |= {name: tuple(found.tolist()) for name, found in zip(names, results, strict=False)}
