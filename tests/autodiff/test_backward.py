@@ -135,6 +135,14 @@ def test_roots_give_no_nan_at_zero(example):
     assert not pull_back(example.model, "out0", zeros, seed)[1].any()
 
 
+def test_a_saturated_sigmoid_keeps_its_slope():
+    logits = np.float32([-200, -30, 30, 200])
+    _, found = pull_back(
+        case("Sigmoid", x(4)).model, "out0", {"in0": logits}, np.ones(4, np.float32)
+    )
+    np.testing.assert_allclose(found, [0, np.exp(-30), np.exp(-30), 0], 1e-5, 1e-37)
+
+
 def test_attention_rows_that_are_masked_whole_give_no_nan():
     mask = np.where(np.tri(3, k=-1), 0, -np.inf).astype(np.float32)
     model = chain(

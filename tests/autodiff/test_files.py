@@ -90,19 +90,37 @@ def mixed(tmp_path_factory):
 FEEDS, SEED = {"input": noise((1, 3, 16, 16))}, noise((1, 5), 1)
 
 
-def optimised(source, path):
+def optimised(source, path, level="ALL"):
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.graph_optimization_level = getattr(
+        onnxruntime.GraphOptimizationLevel, f"ORT_ENABLE_{level}"
+    )
+    options.log_severity_level = 3
     options.optimized_model_filepath = str(path)
     onnxruntime.InferenceSession(source, options)
     return path
 
 
-def test_fused_by_onnxruntime(mixed, tmp_path):
-    fused = optimised(mixed, tmp_path / "fused.onnx")
+@pytest.mark.parametrize("level", ["EXTENDED", "ALL"])
+def test_fused_by_onnxruntime(mixed, tmp_path, level):
+    fused = optimised(mixed, tmp_path / "fused.onnx", level)
     assert "com.microsoft" in {node.domain for node in onnx.load(fused).graph.node}
     found, expected = (pull_back(path, "logits", FEEDS, SEED)[1] for path in (fused, mixed))
     assert distance(found, expected) < 1e-4
+
+
+@pytest.mark.parametrize("name", ["mediapipe", "deeplab_v3_1_default_1", "ch_PP-OCRv3_det_infer"])
+def test_real_files_saved_in_the_blocked_layout(name, tmp_path):
+    original = outside(f"onnx/{name}.onnx")
+    ports = session(original)
+    image, of = ports.get_inputs()[0], ports.get_outputs()[0].name
+    shape = [n if isinstance(n, int) else 64 if axis else 1 for axis, n in enumerate(image.shape)]
+    feeds = {image.name: noise(shape)}
+    seed = noise(ports.run([of], feeds)[0].shape)
+    files = optimised(original, tmp_path / "blocked.onnx"), original
+    found, expected = (pull_back(path, of, feeds, seed)[1] for path in files)
+    assert expected.any()
+    assert distance(found, expected) < 0.01
 
 
 class Calibration(quantization.CalibrationDataReader):

@@ -25,7 +25,9 @@ def table():
     lines = ["| Gradient | Family | Operators |", "| --- | --- | --- |"]
     for how, family, found in rows:
         names = sorted(
-            re.sub(r"com\.microsoft\.(.*)", r"\1†", name) for name in found if name not in MARKERS
+            re.sub(r"com\.microsoft\.(?:nchwc\.)?(.*)", r"\1†", name)
+            for name in found
+            if name not in MARKERS
         )
         lines.append(f"| {how} | {family} | {', '.join(names)} |")
     return "\n".join(lines) + "\n"

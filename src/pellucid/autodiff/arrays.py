@@ -72,6 +72,14 @@ def swap(x: Tensor, first: int = -1, second: int = -2) -> Tensor:
     return x.transpose(*perm)
 
 
+def channels_first(x: Tensor) -> Tensor:
+    return x.transpose(0, x.ndim - 1, *range(1, x.ndim - 1))
+
+
+def channels_last(x: Tensor) -> Tensor:
+    return x.transpose(0, *range(2, x.ndim), 1)
+
+
 def to_depth(x: Tensor, block: int, mode: str) -> Tensor:
     """The inverse of DepthToSpace."""
     batch, channels, height, width = x.shape

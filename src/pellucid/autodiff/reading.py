@@ -9,7 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from pellucid.autodiff import runtime
-from pellucid.autodiff.lowering import Call, lower, needs_expanding, upgrade, widened
+from pellucid.autodiff.lowering import Call, blocked, lower, needs_expanding, upgrade, widened
 from pellucid.autodiff.lowering.control import CONTROL
 from pellucid.autodiff.runtime import OPSET
 from pellucid.autodiff.tensor import Tensor, constant, op
@@ -105,6 +105,7 @@ def _attribute(attribute: onnx.AttributeProto) -> Any:
 class _Reader:
     def __init__(self, model: onnx.ModelProto) -> None:
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        self._blocked = any(node.domain == blocked.DOMAIN for node in model.graph.node)
         self._count = 0
 
     def graph(
@@ -160,7 +161,7 @@ class _Reader:
         call = Call(operator, inputs, attributes, count)
         function = self._functions.get((node.domain, node.op_type, node.overload))
         if function is None and standard:
-            call = upgrade(call, opset)
+            call = upgrade(blocked.unblocked(call) if self._blocked else call, opset)
             if needs_expanding(call):
                 function = _standard_function(node, call, max(opset, OPSET))
         if function is not None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from pellucid.autodiff import runtime
 from pellucid.autodiff.lowering import (
+    blocked,
     fused,
     quantized,
     recurrent,
@@ -28,6 +29,7 @@ FAMILIES: dict[str, dict[str, Lowering]] = {
     "Lists": sequences.LOWERINGS,
     "Quantised": quantized.LOWERINGS,
     "Fused by onnxruntime": fused.LOWERINGS,
+    "Laid out by onnxruntime": blocked.LOWERINGS,
 }
 
 LOWERINGS = {name: rewrite for family in FAMILIES.values() for name, rewrite in family.items()}

@@ -22,7 +22,7 @@ def _activated(y: Tensor, activation: str | None, parameters: Sequence[float]) -
     return op(activation, y, **named) if activation else y
 
 
-def _conv(call: Call) -> Tensor:
+def fused_conv(call: Call) -> Tensor:
     y = _plus(conv(call), call.optional(3))
     return _activated(y, call.get("activation"), call.get("activation_params", []))
 
@@ -98,7 +98,7 @@ def _quick_gelu(call: Call) -> Tensor:
 
 LOWERINGS: dict[str, Lowering] = {
     "SimplifiedLayerNormalization": lambda call: rms_norm(call[0], call[1], call),
-    "com.microsoft.FusedConv": _conv,
+    "com.microsoft.FusedConv": fused_conv,
     "com.microsoft.FusedGemm": _gemm,
     "com.microsoft.FusedMatMul": _matmul,
     "com.microsoft.TransposeMatMul": _matmul,

@@ -12,7 +12,15 @@ import ml_dtypes
 import numpy as np
 from onnx import TensorProto, helper
 
-from pellucid.autodiff.arrays import cast, concat, known, per_channel, swap
+from pellucid.autodiff.arrays import (
+    cast,
+    channels_first,
+    channels_last,
+    concat,
+    known,
+    per_channel,
+    swap,
+)
 from pellucid.autodiff.lowering.call import Call, Lowering
 from pellucid.autodiff.lowering.opsets import upgrade
 from pellucid.autodiff.lowering.windows import conv, pool
@@ -95,18 +103,14 @@ def _conv_integer(call: Call) -> Tensor:
     return conv(Call("Conv", [x, weights], call.attributes))
 
 
-def _channels_first(call: Call, x: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
-    if not call.get("channels_last"):
-        return compute(x)
-    return compute(x.transpose(0, x.ndim - 1, *range(1, x.ndim - 1))).transpose(
-        0, *range(2, x.ndim), 1
-    )
+def _in_its_layout(call: Call, x: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
+    return channels_last(compute(channels_first(x))) if call.get("channels_last") else compute(x)
 
 
 def _qlinear_conv(call: Call) -> Tensor:
     weights = _real(call[3], call[4], call[5], axis=0)
     bias = (given := call.optional(8)) and _floats(given) * call[1] * call[4]
-    y = _channels_first(
+    y = _in_its_layout(
         call, _operand(call, 0), lambda x: conv(Call("Conv", [x, weights, bias], call.attributes))
     )
     return _levels(y, call[6], call[7])
@@ -125,7 +129,7 @@ def _binary(operator: str) -> Lowering:
 
 def _unary(compute: Callable[[Call, Tensor], Tensor]) -> Lowering:
     def lower(call: Call) -> Tensor:
-        y = _channels_first(call, _operand(call, 0), lambda x: compute(call, x))
+        y = _in_its_layout(call, _operand(call, 0), lambda x: compute(call, x))
         return _levels(y, call[3], call.optional(4))
 
     return lower

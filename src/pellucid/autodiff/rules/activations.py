@@ -50,6 +50,12 @@ def hard_swish_slope(x: Tensor, gate: Tensor) -> Tensor:
     return x * ramp(x * x, -STEEP, 9 * STEEP) * (1 / 6) + gate
 
 
+def _sigmoid_slope(x: Tensor, y: Tensor) -> Tensor:
+    """Not y * (1 - y): onnxruntime's y is exactly 0 for an unlikely class, whose slope is not."""
+    odds = op("Exp", x)
+    return 1 / (odds + 1 / odds + 2)
+
+
 def _exponential(node: Node, g: Tensor, alpha: float, gamma: float) -> Tensor:
     return g * op("Where", op("Greater", node.operands[0], 0), gamma, node.output + alpha * gamma)
 
@@ -90,7 +96,7 @@ RULES: dict[str, Rule] = {
     "Clip": broadcasting(_clip, _clip_low, _clip_high),
     "LeakyRelu": rule(_leaky_relu),
     "PRelu": broadcasting(_prelu, lambda node, g: g * op("Min", node.operands[0], 0)),
-    "Sigmoid": slope(lambda x, y: y * ramp(y, -1.0, 1.0)),
+    "Sigmoid": slope(_sigmoid_slope),
     "Tanh": slope(lambda x, y: ramp(y * y, -1.0, 1.0)),
     "HardSigmoid": rule(_hard_sigmoid),
     "HardSwish": slope(lambda x, y: hard_swish_slope(x, ramp(x, 1 / 6, 0.5))),
