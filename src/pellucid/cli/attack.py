@@ -16,7 +16,7 @@ from pellucid.v1.attack_pb2 import AttackResponse, MeasureRobustnessResponse
 _PATH = click.Path(path_type=Path)
 _method_option = click.option("--method", metavar="M", help="pgd (the default) or fgsm.")
 _steps_option = click.option(
-    "--steps", type=click.IntRange(1, 2**31 - 1), metavar="N", help="PGD's steps (10)."
+    "--steps", type=click.IntRange(1, 10_000), metavar="N", help="PGD's steps (10)."
 )
 
 

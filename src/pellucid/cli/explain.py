@@ -8,13 +8,13 @@ import click
 from pellucid.cli.explain_views import present_job, show_layers
 from pellucid.cli.jobs import finish
 from pellucid.cli.options import card_options, job_options, json_option
-from pellucid.cli.photo_commands import destinations, expand_folders
+from pellucid.cli.photo_commands import expand_folders
 from pellucid.client import Client
 from pellucid.client.explain import Target
 from pellucid.explain.requests import DetectedBox, Rectangle, Region
+from pellucid.vision.paths import IMAGE_SUFFIXES
 
 __all__ = ["command", "present_job"]
-_COUNT = click.IntRange(0, 2**31 - 1)
 _PATH = click.Path(path_type=Path)
 
 
@@ -45,7 +45,7 @@ def _rectangles(_: click.Context, __: click.Parameter, typed: tuple[str, ...]) -
 @click.option(
     "--box",
     "boxes",
-    type=_COUNT,
+    type=int,
     metavar="N",
     multiple=True,
     help="A detector's box, counted from 0 in `detect`'s order.",
@@ -69,18 +69,18 @@ def _rectangles(_: click.Context, __: click.Parameter, typed: tuple[str, ...]) -
 @click.option("--list-layers", is_flag=True, help="List the layers that --layer can take.")
 @click.option("--layer", help="Grad-CAM family: the layer. By default chosen from the graph.")
 @click.option("--signed", is_flag=True, default=None, help="Grad-CAM family: no final ReLU.")
-@click.option("--samples", type=_COUNT, metavar="N", help="SmoothGrad: noisy copies (32).")
+@click.option("--samples", type=int, metavar="N", help="SmoothGrad: noisy copies (32).")
 @click.option("--noise", type=float, help="SmoothGrad: as a share of the input's range (0.15).")
-@click.option("--seed", type=_COUNT, metavar="N", help="SmoothGrad: the noise's seed (0).")
-@click.option("--steps", type=_COUNT, metavar="N", help="Integrated gradients: points (50).")
+@click.option("--seed", type=int, metavar="N", help="SmoothGrad: the noise's seed (0).")
+@click.option("--steps", type=int, metavar="N", help="Integrated gradients: points (50).")
 @click.option(
     "--tolerance", type=float, help="Integrated gradients: stop at this completeness error."
 )
 @click.option(
     "--baseline", help="Integrated gradients, occlusion: zero, black, grey, white or blur."
 )
-@click.option("--window", type=_COUNT, metavar="N", help="Occlusion: the square's side.")
-@click.option("--stride", type=_COUNT, metavar="N", help="Occlusion: its step.")
+@click.option("--window", type=int, metavar="N", help="Occlusion: the square's side.")
+@click.option("--stride", type=int, metavar="N", help="Occlusion: its step.")
 @card_options
 @job_options
 @json_option
@@ -107,13 +107,18 @@ def command(
         raise click.UsageError("Missing argument 'IMAGE...'.")
     if detach and (output or values):
         raise click.UsageError("With --detach, give -o and --values to `pellucid jobs fetch`.")
-    for photo in photos if output and output.suffix else ():
-        destinations(output, [photo], "")  # Refuses to write over a photo.
+    if output and output.suffix and not output.is_dir():
+        if output.suffix.lower() not in IMAGE_SUFFIXES:
+            raise click.UsageError(f"{output} is no picture's name. Use .png, .jpg or .webp.")
+        if output.resolve() in {photo.resolve() for photo in photos}:
+            raise click.UsageError(f"{output} is one of the images. Write somewhere else.")
 
     targets: list[Target] = []
     for label in labels_wanted or [None]:
-        parts = [*(DetectedBox(n, label) for n in boxes), *(Region(label, r) for r in regions)]
-        targets += parts or [label]
+        targets += [DetectedBox(rank, label) for rank in boxes]
+        targets += [Region(label, region) for region in regions]
+        if not (boxes or regions):
+            targets.append(label)
     job = client.explain_all(model, photos, targets=targets, **options)
     if result := finish(job, detach, as_json):
         present_job(client, result.message, as_json=as_json, output=output, values=values)

@@ -26,10 +26,10 @@ def present_job(
     result = client.explained(response)
     if as_json:
         for item in response.images:
-            fields = to_dict(item) | {"image": item.image.name, "model": response.model}
+            fields = to_dict(item)
             for why in fields.get("explanations", ()):
                 del why["values"]
-            print_json(fields)
+            print_json(fields | {"image": item.image.name, "model": response.model})
     elif result.maps:
         _show(response.model, result.maps)
         if not (output or values):

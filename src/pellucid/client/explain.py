@@ -153,12 +153,16 @@ class ExplainCalls(Calls):
         known = pb.ExplainOptions.DESCRIPTOR.fields_by_name
         for name in options.keys() - known.keys():
             raise InvalidInputError(f"No method has an option {name!r}. {suggest(name, known)}")
+        try:
+            checked = pb.ExplainOptions(**options), [_target(target) for target in targets]
+        except (TypeError, ValueError) as error:
+            raise InvalidInputError(f"An option or a target does not fit: {error}.") from None
         return pb.ExplainRequest(
             model=model,
             card=card,
             method=method or "",
-            options=pb.ExplainOptions(**options),
-            targets=[_target(target) for target in targets],
+            options=checked[0],
+            targets=checked[1],
             faithfulness=faithfulness,
             request_id=request_id,
         )

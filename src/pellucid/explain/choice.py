@@ -84,7 +84,7 @@ class LayerGradients:
             return bool(gradient.any())
         # A head's last layers feed a box from one cell, which shows nothing of the object.
         inside = cells_within(self._subject, target.box, gradient.shape[1:])
-        feeding = gradient.any(axis=0)
+        feeding = np.asarray(gradient.any(axis=0))
         return bool(feeding[inside].mean() > 0.5 and feeding.sum() >= _SMALLEST_USEFUL_SIDE**2)
 
     def _shortlists(self, output: str) -> Iterator[Sequence[FeatureMap]]:
@@ -101,7 +101,9 @@ class LayerGradients:
         task = self._subject.card.task
         if task == "segment":  # The end of the bottleneck, before a decoder redraws the mask.
             yield [min(reversed(layers), key=lambda layer: layer.height * layer.width)]
-        elif task != "detect":  # After the last attention, only a class token reaches the answer.
+        elif task == "detect":  # A transformer's last block, or else the neck and the heads.
+            yield layers[-_LAYERS_IN_A_BLOCK if layers[-1].channel_axis > 1 else len(layers) // 2 :]
+        else:  # After the last attention, only a class token reaches the answer.
             yield layers[-_LAYERS_IN_A_BLOCK if layers[-1].prefix_tokens else -1 :]
         yield layers
 

@@ -1,5 +1,7 @@
 """Reaching the scores behind a graph's last softmax, sigmoid, argmax or choice of boxes."""
 
+from typing import Any
+
 import onnx
 from onnx import helper, inliner
 
@@ -77,5 +79,5 @@ def _expose_candidates(graph: onnx.GraphProto) -> None:
         graph.output.add(name=f"{CANDIDATES}{number}")
 
 
-def _replace(node: onnx.NodeProto, operator: str, inputs: list[str], **attributes: object) -> None:
+def _replace(node: onnx.NodeProto, operator: str, inputs: list[str], **attributes: Any) -> None:
     node.CopyFrom(helper.make_node(operator, inputs, list(node.output), node.name, **attributes))

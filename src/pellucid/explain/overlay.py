@@ -86,11 +86,11 @@ def _levels(
         values = gaussian_filter(values, max(values.shape) * _SPECKLE_BLUR)
     left, top, right, bottom = placement.content
     shown = values[top:bottom, left:right]
-    floor = 0 if signed else np.percentile(shown, _SPECKLE_FLOOR if speckled else 0)
+    floor = 0 if signed else float(np.percentile(shown, _SPECKLE_FLOOR if speckled else 0))
     sizes = np.abs(shown - floor)
-    peak = (speckled and np.percentile(sizes, _SPECKLE_PEAK)) or sizes.max()
+    peak = float(np.percentile(sizes, _SPECKLE_PEAK if speckled else 100) or sizes.max())
     if peak <= 1e-4 * abs(floor):  # A level map: stretching it would show only rounding.
-        floor, peak = 0, np.abs(shown).max() or 1
+        floor, peak = 0, float(np.abs(shown).max()) or 1
     scaled = (values - floor) / peak
     return ((scaled + 1) / 2 if signed else scaled).astype(np.float32) * (_UNSEEN_INDEX - 1)
 

@@ -94,7 +94,7 @@ def _split(
     gradients = gradient(scores, wanted, seed)
     forward = {_SCORES: scores} | {f"pellucid/value{at}": each for at, each in enumerate(wanted)}
     names = {tensor: name for name, tensor in forward.items()}
-    seeded, handed = {seed}, {}
+    seeded, handed = {seed}, dict[Tensor, Tensor]()
     for node in walk(gradients):
         if seeded.isdisjoint(node.operands):
             continue

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 if TYPE_CHECKING:
     from pellucid.explain.robustness import RobustnessPoint
 
@@ -17,7 +19,7 @@ def plot_robustness(
     figure = new_figure(6.4, 4)
     axes = figure.subplots()
     epsilons = [point.epsilon for point in points]
-    curves = {
+    curves: dict[str, list[float | None]] = {
         "accuracy": [point.accuracy for point in points],
         "second model's accuracy": [point.other_accuracy for point in points],
         "successful examples that fool it too": [point.transfer_rate for point in points],
@@ -26,7 +28,9 @@ def plot_robustness(
         curves.items(), PALETTE, ("o-", "o-", "o:"), strict=False
     ):
         if any(share is not None for share in shares):
-            axes.plot(epsilons, shares, style, color=colour, label=name, clip_on=False)
+            axes.plot(
+                epsilons, np.array(shares, float), style, color=colour, label=name, clip_on=False
+            )
     axes.set(ylim=(0, 1), xticks=epsilons, xlabel="epsilon, in levels of 255")
     axes.set_title(f"Accuracy under {method.upper()}, on {photos:,} photos", loc="left")
     axes.yaxis.set_major_formatter(PercentFormatter(1))

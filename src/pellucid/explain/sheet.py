@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from pellucid.errors import InvalidInputError
+from pellucid.vision.drawing import caption_font
 
 TILE_SIDE = 256
 _GAP = 8
@@ -22,20 +23,21 @@ def contact_sheet(
     columns = columns or min(len(tiles), math.ceil(math.sqrt(1.5 * len(tiles))))
     pictures = [_fitted(picture, side) for picture, _ in tiles]
     lines = max(len(caption.splitlines()) for _, caption in tiles)
-    tallest = max(picture.height for picture in pictures)
-    width, height = side + _GAP, tallest + lines * _LINE_HEIGHT + _GAP + 3
-    size = (columns * width + _GAP, math.ceil(len(tiles) / columns) * height + _GAP)
+    starts = range(0, len(tiles), columns)
+    heights = [max(each.height for each in pictures[at : at + columns]) for at in starts]
+    below = lines * _LINE_HEIGHT + _GAP + 3
+    size = (columns * (side + _GAP) + _GAP, sum(heights) + len(heights) * below + _GAP)
     sheet = Image.new("RGB", size, _PAPER)
-    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
+    draw, font = ImageDraw.Draw(sheet), caption_font(13)
     for position, (picture, (_, caption)) in enumerate(zip(pictures, tiles, strict=True)):
         row, column = divmod(position, columns)
-        left, top = _GAP + column * width, _GAP + row * height
-        sheet.paste(picture, (left + (side - picture.width) // 2, top + tallest - picture.height))
+        left, bottom = _GAP + column * (side + _GAP), _GAP + sum(heights[: row + 1]) + row * below
+        sheet.paste(picture, (left + (side - picture.width) // 2, bottom - picture.height))
         for number, line in enumerate(caption.splitlines()):
             line = line[:side]
             while draw.textlength(line, font) > side:
                 line = line[:-4] + "..."
-            at = (left + side / 2, top + tallest + 3 + number * _LINE_HEIGHT)
+            at = (left + side / 2, bottom + 3 + number * _LINE_HEIGHT)
             draw.text(at, line, _INK, font, anchor="ma")
     return sheet
 

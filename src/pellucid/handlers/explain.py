@@ -40,6 +40,8 @@ class ExplainHandler(Handler):
 
     def explain(self, request: pb.ExplainRequest, progress: Progress) -> pb.ExplainResponse:
         loaded = self.context.vision_model(request.model, request.card)
+        for label in filter(None, (target.label for target in request.targets)):
+            loaded.model.card.class_index(label)  # One error, and not one for each photo.
         targets = [read_target(target) for target in request.targets]
         options = read_options(request.options)
         response = pb.ExplainResponse(model=loaded.name)
