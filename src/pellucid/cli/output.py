@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 JSON_FIELDS = "pellucid.json"  # In click's context: fields that every printed object gets.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _NUMBER = re.compile(r"[-+]?[\d,.]*\d(e[-+]?\d+)?( ?(%|[kMG]B?|m?s))?|-?")
-_PIPE_WIDTH = 10_000  # A program reads the output, so no row is wrapped.
 
 
 def printable(text: object) -> str:
@@ -49,27 +48,23 @@ def print_json(value: "Message | Mapping[str, Any]") -> None:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
     """Columns of numbers are set to the right. A float is shown to four significant digits."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
+    from rich.cells import cell_len  # Its tables take half a millisecond a row.
 
-    cells = [[_cell(value) for value in row] for row in rows]
-    columns = [
-        Column(
-            Text(printable(name)),
-            justify="right" if all(_NUMBER.fullmatch(row[at]) for row in cells) else "left",
-            overflow="fold",
+    cells = [[_cell(name) for name in header], *([_cell(value) for value in row] for row in rows)]
+    columns = []
+    for column in zip(*cells, strict=True):
+        widths = [cell_len(text) for text in column]
+        widest, right = max(widths), all(map(_NUMBER.fullmatch, column[1:]))
+        pads = (" " * (widest - width) for width in widths)
+        columns.append(
+            [pad + text if right else text + pad for text, pad in zip(column, pads, strict=True)]
         )
-        for at, name in enumerate(header)
-    ]
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for row in cells:
-        table.add_row(*map(Text, row))
-    console = Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH)
+    names, *lines = ("  ".join(row).rstrip() for row in zip(*columns, strict=True))
     if title:
-        console.print(Text(printable(title), "bold"))
-    console.print(table)
+        click.secho(printable(title), bold=True)
+    click.secho(names, dim=True)
+    if lines:
+        click.echo("\n".join(lines))
 
 
 @contextlib.contextmanager
@@ -111,4 +106,4 @@ def write_file(path: Path, data: bytes) -> None:
 
 
 def _cell(value: object) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else printable(value)
+    return f"{value:.4g}" if isinstance(value, float) else " ".join(printable(value).split("\n"))
