@@ -125,7 +125,7 @@ def optimized(folder: Path) -> None:
     int8 = sorted({"avx512_vnni", "avx_vnni", "amx_int8", "asimddp"}.intersection(flags))
     times = {"Pellucid": [result.original_ms, result.optimized_ms], "OpenVINO": peer}
     print_table(
-        f"Optimised ResNet-50, one image (int8 instructions: {', '.join(int8) or 'none'})",
+        f"Optimised ResNet-50, on one core (int8 instructions: {', '.join(int8) or 'none'})",
         ["runtime", "float32, ms", "int8, ms", "speed-up"],
         [[name, before, after, before / after] for name, (before, after) in times.items()],
     )

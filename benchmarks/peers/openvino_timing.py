@@ -1,4 +1,4 @@
-"""Prints OpenVINO's milliseconds for each ONNX file. Runs in the peers' own environment."""
+"""Prints OpenVINO's milliseconds on one core for each ONNX file, in the peers' environment."""
 
 import sys
 import time
@@ -11,14 +11,14 @@ def milliseconds(path):
     core = openvino.Core()
     model = core.read_model(path)
     model.reshape([1, 3, 224, 224])
-    options = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
+    options = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
     request = core.compile_model(model, "CPU", options).create_infer_request()
     image = np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
     seconds = []
-    for _ in range(9):
-        start = time.perf_counter()
+    for _ in range(5):
+        start = time.process_time()
         request.infer([image])
-        seconds.append(time.perf_counter() - start)
+        seconds.append(time.process_time() - start)
     return 1000 * min(seconds)
 
 

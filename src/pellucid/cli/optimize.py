@@ -7,20 +7,21 @@ import click
 
 from pellucid.api import is_local
 from pellucid.cli.jobs import finish
-from pellucid.cli.options import card_options, job_options, json_option
-from pellucid.cli.output import note, print_json, print_table, say, to_dict, write_file
+from pellucid.cli.options import OUTPUT_FILE, card_options, job_options, json_option
+from pellucid.cli.output import note, print_json, print_table, say, write_file
 from pellucid.client import Client
 from pellucid.errors import InvalidInputError
 from pellucid.v1.analysis_pb2 import OptimizeResponse
 
-_PATH = click.Path(path_type=Path)
 _ENOUGH_TEST_PHOTOS = 100
 
 
 @click.command()
 @click.argument("model")
-@click.argument("folder", type=_PATH)
-@click.option("-o", "--output", type=_PATH, help="Write an ONNX file instead of a new version.")
+@click.argument("folder", type=click.Path(path_type=Path))
+@click.option(
+    "-o", "--output", type=OUTPUT_FILE, help="Write an ONNX file instead of a new version."
+)
 @click.option(
     "--min-agreement",
     type=click.FloatRange(0, 1),
@@ -65,9 +66,9 @@ def present_job(
     for failure in response.skipped:
         note(f"Left out {failure.image}: {failure.error.message}")
     if as_json:
-        print_json(to_dict(response))
+        print_json(response)
         return
-    times = f"{response.original_ms:.3g} ms to {response.optimized_ms:.3g} ms an image"
+    times = f"{response.original_ms:.3g} ms to {response.optimized_ms:.3g} ms on one core"
     rows = [
         ("speed", f"{response.speedup:.1f} times: {times}"),
         ("agreement", f"{response.agreement:.1%} ({response.agreement_of})"),

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pellucid.api import is_local
 from pellucid.client.calls import Calls, Job, Source
 from pellucid.v1 import analysis_pb2 as pb
 from pellucid.v1.analysis_pb2_grpc import AnalysisServiceStub
@@ -135,7 +136,8 @@ class AnalysisCalls(Calls):
     ) -> Job[pb.OptimizeResponse]:
         """Start making an int8 version of a model from a folder, or a list, of typical photos.
 
-        It becomes the model's next version, or with `return_file` comes back in the result.
+        It becomes a catalog model's next version. For a file or hub model, or with `return_file`,
+        it comes back in the result's `file`.
         """
         chosen = list(
             list_images(Path(photos)) if isinstance(photos, str | os.PathLike) else photos
@@ -147,7 +149,7 @@ class AnalysisCalls(Calls):
             card=self.card(**card),
             images=self.attach_all(chosen),
             min_agreement=min_agreement,
-            return_file=return_file,
+            return_file=return_file or is_local(model),
             request_id=request_id,
         )
         return self._submit(self._stub(AnalysisServiceStub).Optimize, request, pb.OptimizeResponse)

@@ -539,7 +539,7 @@ class OptimizeResponse(_message.Message):
     agreement_of: _builtins.str
     """What is compared, such as `top-1 answers`."""
     original_ms: _builtins.float
-    """The original graph's time for one image, on the machine that ran the job."""
+    """The original graph's time for one image, on one core of the machine that ran the job."""
     optimized_ms: _builtins.float
     """The int8 graph's."""
     speedup: _builtins.float

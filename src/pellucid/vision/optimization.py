@@ -3,7 +3,6 @@
 import hashlib
 import json
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +21,7 @@ from pellucid.vision.images import Photo
 from pellucid.vision.model import Model, load_model
 from pellucid.vision.paths import read_file
 from pellucid.vision.quantization import quantize
+from pellucid.vision.tuning import trials
 
 ORIGIN_KEY = "pellucid.optimized_from"
 MIN_PHOTOS = 10
@@ -30,14 +30,13 @@ MAX_TEST_PHOTOS = 1000
 DEFAULT_MIN_AGREEMENT = 0.9
 _MIN_LARGE_JPEGS = 5
 _GOOD_AGREEMENT = 0.97
-_TIMED_RUNS = 9
 
 PhotoSource = Path | bytes | Callable[[], bytes]
 
 
 @dataclass(frozen=True)
 class Optimized:
-    """`data` is an ONNX file that carries its card. Times are the graph's best, on one image."""
+    """`data` is an ONNX file that carries its card. Times are of one run, on one core."""
 
     data: bytes
     agreement: float
@@ -68,7 +67,7 @@ def optimize(
     def samples() -> Iterator[dict[str, NDArray[Any]]]:
         for count, (_, tensor) in enumerate(supply.take(wanted)):
             progress(0.3 * count / wanted, "Calibrating")
-            yield model.feeds(np.repeat(tensor, model.card.batch or 1, axis=0))
+            yield _feeds(model, tensor)
         supply.require(supply.taken, wanted)
 
     with tempfile.TemporaryDirectory(prefix="pellucid-optimize-") as folder:
@@ -200,15 +199,13 @@ def _share(counts: NDArray[np.float64]) -> float | None:
 
 
 def _time_side_by_side(models: Sequence[Model], photo: bytes) -> list[float]:
-    tensors = [model.prepare(photo).tensor for model in models]
-    times: list[list[float]] = [[] for _ in models]
+    contenders = [(model.session, _feeds(model, model.prepare(photo).tensor)) for model in models]
     with budget():
-        for _ in range(_TIMED_RUNS):
-            for model, tensor, seconds in zip(models, tensors, times, strict=True):
-                start = time.perf_counter()
-                model.run(tensor)
-                seconds.append(time.perf_counter() - start)
-    return [1000 * min(seconds) for seconds in times]
+        return [1000 * seconds for seconds, _ in trials(*contenders)]
+
+
+def _feeds(model: Model, tensor: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    return model.feeds(np.repeat(tensor, model.card.batch or 1, axis=0))
 
 
 def _with_card(proto: onnx.ModelProto, original: Model, name: str, reduced_jpeg: bool) -> bytes:

@@ -25,7 +25,7 @@ _REWRITE_GAIN = 1.05
 _BATCH_GAIN = 1.25
 _BATCH_OVERHEAD_SECONDS = 2e-4
 _TRIAL_BATCH = 4
-_TRIAL_RUNS = 3
+_TRIAL_RUNS = 4
 _MAX_TUNED_BYTES = 2**29
 
 logger = logging.getLogger(__name__)
@@ -112,7 +112,7 @@ class TunedSession(Session):
         if faster is None:
             return None
         session = Session(faster.SerializeToString(), lazy=True)
-        (before, expected), (after, found) = _trials((self, feeds), (session, feeds))
+        (before, expected), (after, found) = trials((self, feeds), (session, feeds))
         return session if before >= _REWRITE_GAIN * after and _same(found, expected) else None
 
     def _rows_are_images(self, feeds: Feeds) -> bool:
@@ -126,12 +126,12 @@ def _batching_pays(session: Session, feeds: Feeds) -> bool:
     # Unlike company shows up a graph whose rows affect each other, as dynamic quantisation's do.
     unlike = {name: (feed[..., ::-1] * 3).astype(feed.dtype) for name, feed in feeds.items()}
     batch = stacked([feeds] + [unlike] * (_TRIAL_BATCH - 1))
-    (alone, expected), (together, found) = _trials((session, feeds), (session, batch))
+    (alone, expected), (together, found) = trials((session, feeds), (session, batch))
     each = together / _TRIAL_BATCH + _BATCH_OVERHEAD_SECONDS
     return alone >= _BATCH_GAIN * each and _same([output[:1] for output in found], expected)
 
 
-def _trials(*contenders: tuple[Session, Feeds]) -> list[tuple[float, Outputs]]:
+def trials(*contenders: tuple[Session, Feeds]) -> list[tuple[float, Outputs]]:
     """The best time and the outputs of each, on one core, by a clock that ignores other work."""
     results: list[tuple[float, Outputs]] = [(np.inf, [])] * len(contenders)
     for _ in range(_TRIAL_RUNS):
