@@ -17,12 +17,7 @@ from pellucid.pgm.sampling import sample_states
 from pellucid.pgm.tables import Column, TableWriter, open_table
 
 EM_ITERATIONS = 3
-EM_CASES = [
-    ("asia", 20_000, 0.3),
-    ("sachs", 2_000, 0.1),
-    ("alarm", 1_000, 0.2),
-    ("hepar2", 200, 0.1),
-]
+EM_CASES = [("asia", 2000, 0.3), ("sachs", 2000, 0.05), ("alarm", 200, 0.2), ("hepar2", 100, 0.1)]
 
 
 def bif(name):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from pellucid.errors import LimitExceededError, PellucidError, UnsupportedError
 from pellucid.pgm import Network, read_model
-from pellucid.pgm.formats import encode_model
+from pellucid.pgm.formats import export_model
 from tests.pgm.formats import samples
 
 SEEDS = {
@@ -42,6 +42,8 @@ BOMBS = {
     "laughs.xml": (f'<!DOCTYPE b [<!ENTITY e0 "ha">{LAUGHS}]><b>&e9;</b>', UnsupportedError),
     "external.xdsl": ('<!DOCTYPE b [<!ENTITY e SYSTEM "secret">]><b>&e;</b>', UnsupportedError),
     "deep.xml": ("<a>" * 100_000, LimitExceededError),
+    "flat.xml": ("<b>" + "<a/>" * 1_000_000, LimitExceededError),
+    "variables.bif": ("variable a { type discrete { x }; }" * 50_000, LimitExceededError),
     "deep.json": ("[" * 100_000, LimitExceededError),
     "deep.yaml": ("[" * 100_000, PellucidError),
     "deep-blocks.yaml": ("- " * 100_000, LimitExceededError),
@@ -88,7 +90,7 @@ def survives(name, text):
         return
     if isinstance(model, Network):
         assert all(np.allclose(variable.table.sum(-1), 1) for variable in model.variables)
-    assert read_model(encode_model(model, "a.yaml"), "a.yaml").names == model.names
+    assert read_model(export_model(model, "a.yaml")[0], "a.yaml").names == model.names
 
 
 @st.composite

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from pellucid.errors import UnsupportedError
 from pellucid.pgm import Network, Variable, read_model, read_network, write_model
-from pellucid.pgm.formats import encode_model
+from pellucid.pgm.formats import export_model
 from tests.pgm.enumeration import random_network
 from tests.pgm.formats.samples import GAUSSIAN_YAML, assert_same
 
@@ -38,7 +38,7 @@ def awkward(names):
 @given(seed=st.integers(0, 10**6))
 def test_saving_and_loading_is_exact(name, seed):
     network = random_network(seed)
-    assert_same(read_network(encode_model(network, name), name), network)
+    assert_same(read_network(export_model(network, name)[0], name), network)
 
 
 @pytest.mark.parametrize("name", ["a.bif", "a.net", "a.yaml", "a.json"])
@@ -46,7 +46,7 @@ def test_saving_and_loading_is_exact(name, seed):
 @given(names=NAMES)
 def test_any_names_survive_or_are_made_legal(name, names):
     network = awkward(names)
-    again = read_network(encode_model(network, name), name)
+    again = read_network(export_model(network, name)[0], name)
     assert again.learned_structure
     for old, new in zip(network.variables, again.variables, strict=True):
         assert np.array_equal(old.table, new.table)
@@ -82,8 +82,8 @@ def test_pyagrum_and_pgmpy_read_what_we_write(tmp_path, suffix, names):
 @pytest.mark.parametrize("name", ["a.yaml", "a.json"])
 def test_gaussian_networks_are_saved_exactly(name):
     network = read_model(GAUSSIAN_YAML.encode(), "a.yaml")
-    again = read_model(encode_model(network, name), name)
+    again = read_model(export_model(network, name)[0], name)
     assert np.array_equal(again.mean, network.mean)
     assert np.array_equal(again.covariance, network.covariance)
     with pytest.raises(UnsupportedError, match=r"\.yaml, \.yml, \.json\.$"):
-        encode_model(network, "a.bif")
+        export_model(network, "a.bif")

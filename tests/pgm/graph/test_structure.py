@@ -6,9 +6,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pellucid.errors import InvalidInputError
+from pellucid.errors import InvalidInputError, UnsupportedError
 from pellucid.pgm import GaussianNetwork, GaussianVariable, read_model, read_network
-from pellucid.pgm.graph import Dag, check_independences, count_parameters, d_separation
+from pellucid.pgm.graph import (
+    Dag,
+    Diagram,
+    Plate,
+    check_independences,
+    count_parameters,
+    d_separation,
+)
 from pellucid.pgm.tables import Table
 from tests.outside import outside
 from tests.pgm.enumeration import chain, random_network
@@ -75,6 +82,13 @@ def test_factorisation_and_parameter_counts():
     assert count_parameters(garden) == (9, 11)
     assert count_parameters(chain(100)) == (199, 2**100 - 1)
     assert count_parameters(read_model(GAUSSIAN_YAML.encode(), "a.yaml")) == (14, 14)
+
+
+def test_one_step_of_a_sequence_has_a_formula_but_no_independences():
+    step = Diagram({"a": [], "b": [], "c": ["a", "b"]}, plates=[Plate("each step", ["c"])])
+    assert Dag(step).factorisation() == "P(a) P(b) [P(c | a, b) for each step]"
+    with pytest.raises(UnsupportedError, match="one step of a sequence"):
+        d_separation(step, "a", "b")
 
 
 def test_alarm_has_its_published_parameter_count():

@@ -126,7 +126,7 @@ def test_structure_learned_on_sachs_scores_as_well_as_pgmpys():
     path = outside("tables/sachs.2005.discrete.txt")
     frame, fit = (
         pd.read_csv(path, sep="\t", dtype="category"),
-        fit_network(read_table(path), prior=0),
+        fit_network(read_table(path)),
     )
     ours, bic = DiscreteBayesianNetwork(Dag(fit.model).arrows), estimators.BIC(frame)
     theirs = estimators.HillClimbSearch(frame).estimate(bic, show_progress=False)
@@ -178,7 +178,8 @@ def test_exact_search_is_for_few_variables():
 def test_progress_rises_and_can_cancel():
     data, fractions = with_gaps(chain(4).sample(200, seed=0), 0.1), []
     fit_network(data, progress=lambda fraction, note="": fractions.append(fraction))
-    assert 0.6 < max(fractions) <= 1
+    assert fractions == sorted(fractions)
+    assert 0.6 < fractions[-1] <= 1
 
     def cancel(fraction, note=""):
         raise CancelledError("Stopped.")

@@ -19,7 +19,6 @@ from pellucid.text import decode_text
 
 __all__ = [
     "KINDS",
-    "encode_model",
     "export_model",
     "facts_of",
     "is_model_file",
@@ -87,11 +86,6 @@ def read_evidence(
     text = _text(read_bytes(source, name), name)
     with _blaming(name):
         return uai.read_evidence(text, network)
-
-
-def encode_model(model: Any, name: str = "model.json") -> bytes:
-    """The bytes that `write_model` would put in a file of this name."""
-    return export_model(model, name)[0]
 
 
 def write_model(model: Any, path: str | os.PathLike[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """The Bayesian Interchange Format, as bnlearn, JavaBayes, aGrUM and pgmpy write it."""
 
 import re
+from functools import cache
 from typing import Any
 
 from pellucid.pgm.formats.draft import Definition, Draft, LabelledRows, LineError, not_modelled
@@ -10,7 +11,8 @@ from pellucid.pgm.network import Network
 LEARNED_PROPERTY = "learned_structure"
 
 # A run of rows, or a list of names, is one token: a token for each number is 30 times slower.
-_LABELS = rf'\((?:[^"();{{}}]++|{QUOTED})*+\)'
+_NAMES = rf'(?:[^"();{{}}]++|{QUOTED})*+'
+_LABELS = rf"\({_NAMES}\)"
 _GRAMMAR = rf"""
 start: (network | variable | probability)*
 network: "network"i NAME* "{{" PROPERTY* "}}" ";"?
@@ -28,7 +30,7 @@ DEFAULT: /default\b[^;(){{}}]*+;/i
 PROPERTY.2: /property\b(?:[^";\n]++|{QUOTED})*+;?/i
 %ignore /\s+/
 """
-_ROW = re.compile(rf"({_LABELS})([^;]*);\s*")
+_ROW = re.compile(rf"(\(({_NAMES})\)([^;]*);\s*)")
 _WORD = re.compile(rf'{QUOTED}|[^\s",|]+')
 
 
@@ -36,6 +38,7 @@ def read(text: str) -> Network:
     if "//" in text or "/*" in text:
         text = without_comments(text, r"//.*|/\*(?s:.*?)(?:\*/|\Z)")
     draft = Draft()
+    splitters = cache(_names), cache(_words)  # Large networks repeat most of their rows.
     block: Any
     for block in parse(_GRAMMAR, text, "BIF").children:
         if block.data == "network":
@@ -47,7 +50,7 @@ def read(text: str) -> Network:
         elif block.data == "variable":
             _declare(draft, *block.children)
         else:
-            _define(draft, *block.children)
+            _define(draft, *splitters, *block.children)
     return draft.build()
 
 
@@ -71,7 +74,9 @@ def _declare(draft: Draft, name: Any, *parts: Any) -> None:
     draft.declare(node, states, name.line)
 
 
-def _define(draft: Draft, family: Any, *entries: Any) -> None:
+def _define(
+    draft: Draft, split_labels: Any, split_numbers: Any, family: Any, *entries: Any
+) -> None:
     if not (names := [unquote(word) for word in _WORD.findall(family[1:-1])]):
         raise LineError(family.line, "This table names no variable. Write: probability ( A | B ).")
     node, *parents = names
@@ -79,9 +84,11 @@ def _define(draft: Draft, family: Any, *entries: Any) -> None:
     for entry in entries:
         if entry.type == "ROWS":
             line = entry.line
-            for row in _ROW.finditer(entry):
-                table.rows.append((_names(row[1][1:-1], len(parents)), _words(row[2]), line))
-                line += row[0].count("\n")
+            for row, labels, numbers in _ROW.findall(entry):
+                table.rows.append(
+                    (split_labels(labels, len(parents)), split_numbers(numbers), line)
+                )
+                line += row.count("\n")
         elif entry.type == "TABLE":
             words = _words(entry[len("table") : -1])
             draft.define_flat(node, parents, words, entry.line, child_slowest=True)

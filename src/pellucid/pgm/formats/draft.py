@@ -161,40 +161,46 @@ class LabelledRows:
 
     def fill(self, shape: Shape) -> Floats:
         node, width, count = self._node, shape[-1], math.prod(shape[:-1])
-        axes = [Names(self._draft.states[name], f"state of {name!r}") for name in self._parents]
         for labels, words, line in self.rows:
-            if len(labels) != len(axes) or len(words) != width:
+            if len(labels) != len(self._parents) or len(words) != width:
                 raise LineError(
                     line,
                     f"A row of {node!r} has {len(labels)} parent states and {len(words)} "
-                    f"numbers. It needs {len(axes)} and {width}.",
+                    f"numbers. It needs {len(self._parents)} and {width}.",
                 )
-            row = 0
-            for label, axis, size in zip(labels, axes, shape, strict=False):
-                try:
-                    row = row * size + axis.index(label)
-                except InvalidInputError as error:
-                    raise LineError(line, f"In the table of {node!r}: {error}") from None
-            if row in self._lines:
-                raise LineError(
-                    line, f"{node!r} has two rows for ({', '.join(labels)}). Remove one."
-                )
-            self._lines[row] = line
+        all_labels, all_words, lines = zip(*self.rows, strict=True) if self.rows else ((), (), ())
+        places = np.zeros(len(lines), np.intp)
+        for parent, size, column in zip(
+            self._parents, shape, zip(*all_labels, strict=True), strict=False
+        ):
+            places = places * size + self._positions(parent, column, lines)
+        self._lines = dict(zip(places.tolist(), lines, strict=True))
+        if len(self._lines) < len(lines):
+            labels, _, line = self.rows[np.flatnonzero(np.bincount(places)[places] > 1)[-1]]
+            raise LineError(line, f"{node!r} has two rows for ({', '.join(labels)}). Remove one.")
         if self.default is None and len(self._lines) < count:
             raise self._missing_row(shape)
         table = np.empty((count, width))
         if self.default is not None:
             table[:] = flat_table(node, self.default, False, (width,))
-        if self.rows:
-            words = [word for _, words, _ in self.rows for word in words]
-            table[list(self._lines)] = flat_table(node, words, False, (len(self.rows), width))
+        table[places] = flat_table(node, all_words, False, (len(lines), width))
         return table
+
+    def _positions(self, parent: str, labels: Sequence[str], lines: Sequence[int]) -> list[int]:
+        states, position = Names(self._draft.states[parent], f"state of {parent!r}"), {}
+        for label in dict.fromkeys(labels):
+            try:
+                position[label] = states.index(label)
+            except InvalidInputError as error:
+                message = f"In the table of {self._node!r}: {error}"
+                raise LineError(lines[labels.index(label)], message) from None
+        return [position[label] for label in labels]
 
     def _missing_row(self, shape: Shape) -> NodeError:
         if not self.rows:
             return NodeError(f"The table of {self._node!r} is empty. Fill it in.", self._node)
         row = next(row for row in range(len(self._lines) + 1) if row not in self._lines)
-        states = zip(self._parents, np.unravel_index(row, shape[:-1]), strict=True)
+        states = zip(self._parents, map(int, np.unravel_index(row, shape[:-1])), strict=True)
         given = ", ".join(f"{name}={self._draft.states[name][state]}" for name, state in states)
         return NodeError(
             f"The table of {self._node!r} has no row for {given}. Add it, or a default row.",

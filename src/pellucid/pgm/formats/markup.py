@@ -23,7 +23,7 @@ from pellucid.pgm.formats.draft import (
 from pellucid.pgm.formats.source import MAX_NESTING
 from pellucid.pgm.network import ROW_SUM_TOLERANCE, Network, NodeError
 
-MAX_XML_ELEMENTS = 1_000_000
+MAX_XML_TAGS = 1_000_000
 
 
 class _Builder(TreeBuilder):
@@ -33,16 +33,15 @@ class _Builder(TreeBuilder):
         super().__init__()
         self.reader = DefusedXMLParser(target=self)
         self.reader.parser.specified_attributes = True  # A DTD's defaults could multiply the size.
-        self._depth = self._count = 0
+        self._depth = 0
 
     def start(self, tag: str, attributes: dict[str, str], /) -> Element:
         line = self.reader.parser.CurrentLineNumber
         self._depth += 1
-        self._count += 1
-        if self._depth > MAX_NESTING or self._count > MAX_XML_ELEMENTS:
+        if self._depth > MAX_NESTING:
             raise LimitExceededError(
-                f"line {line}: XML can be {MAX_NESTING} levels deep and have "
-                f"{MAX_XML_ELEMENTS:,} elements. Save the network again from its editor."
+                f"line {line}: The XML is nested over {MAX_NESTING} levels deep. "
+                "Save the network again from its editor."
             )
         lowered = {key.lower(): value for key, value in attributes.items()}
         return super().start(tag.rpartition("}")[2].lower(), lowered | {" line": str(line)})
@@ -53,6 +52,8 @@ class _Builder(TreeBuilder):
 
 
 def read(text: str) -> Network:
+    if text.count("<") > MAX_XML_TAGS:
+        raise LimitExceededError(f"The XML has over {MAX_XML_TAGS:,} tags. Convert it to BIF.")
     # The text is already decoded, and JavaBayes writes a declaration that is not valid XML.
     text = re.sub(r"(?i)\A(\s*)<\?xml[^>]*>", r"\1", text)
     reader = _Builder().reader

@@ -27,9 +27,13 @@ def suffix_of(name: str) -> str:
     return PurePath(name.lower().removesuffix(".gz")).suffix
 
 
-def unpacked_limit(packed_size: int) -> int:
-    """The most bytes that a gzip stream of this size may hold."""
-    return max(GZIP_ALLOWANCE, packed_size * MAX_GZIP_RATIO)
+def check_unpacking(unpacked: int, packed: int, name: str) -> None:
+    """Given how many bytes have come out of gzip so far and gone in, stop a bomb early."""
+    if unpacked > max(GZIP_ALLOWANCE, packed * MAX_GZIP_RATIO):
+        raise LimitExceededError(
+            f"{name} unpacks to over {MAX_GZIP_RATIO} times its size. "
+            "Unpack it yourself if you trust it."
+        )
 
 
 def open_file(path: str | os.PathLike[str]) -> io.BufferedReader:
@@ -46,16 +50,18 @@ def read_bytes(source: Source, name: str) -> bytes:
     if not isinstance(source, bytes):
         with open_file(source) as file:
             source = file.read(MAX_MODEL_BYTES + 1)
-    limit = MAX_MODEL_BYTES
-    if source.startswith(GZIP_MAGIC):
-        limit = min(limit, unpacked_limit(len(source)))
+    if len(source) <= MAX_MODEL_BYTES and source.startswith(GZIP_MAGIC):
+        packed, unpacked = io.BytesIO(source), bytearray()
         try:
-            source = gzip.GzipFile(fileobj=io.BytesIO(source)).read(limit + 1)
+            stream = gzip.GzipFile(fileobj=packed)
+            while len(unpacked) <= MAX_MODEL_BYTES and (block := stream.read(2**20)):
+                unpacked += block
+                check_unpacking(len(unpacked), packed.tell(), name)
         except (OSError, EOFError, zlib.error) as error:
             raise InvalidInputError(f"{name} is damaged gzip ({error}). Pack it again.") from None
-    if len(source) > limit:
+        source = bytes(unpacked)
+    if len(source) > MAX_MODEL_BYTES:
         raise LimitExceededError(
-            f"{name} holds more than {limit:,} bytes. A model file can hold {MAX_MODEL_BYTES:,}, "
-            f"and unpack to {MAX_GZIP_RATIO} times its size. Unpack it, or simplify the model."
+            f"{name} holds more than the limit of {MAX_MODEL_BYTES:,} bytes. Simplify the model."
         )
     return source

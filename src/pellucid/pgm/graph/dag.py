@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from pellucid.errors import UnsupportedError
 from pellucid.pgm.gaussian import GaussianNetwork
 from pellucid.pgm.names import Names
 from pellucid.pgm.network import Network, topological_order
@@ -51,7 +52,9 @@ class Dag:
     """Built from a model of any kind, or from each variable's parents."""
 
     def __init__(self, model: Any) -> None:
-        self.parents = {node: tuple(above) for node, above in diagram_of(model).parents.items()}
+        diagram = diagram_of(model)
+        self.parents = {node: tuple(above) for node, above in diagram.parents.items()}
+        self._plates = diagram.plates
         self.names = tuple(self.parents)
         self.order = tuple(self.names[position] for position in topological_order(self.parents))
         self.children: dict[str, list[str]] = {node: [] for node in self.names}
@@ -69,6 +72,7 @@ class Dag:
         return list(dict.fromkeys(self.names[self._lookup.index(name)] for name in typed))
 
     def markov_blanket(self, name: str) -> Blanket:
+        self.require_whole()
         [node] = self.resolve(name)
         parents, children = self.parents[node], tuple(self.children[node])
         near = {node, *parents, *children}
@@ -76,11 +80,26 @@ class Dag:
         return Blanket(parents, children, tuple(dict.fromkeys(others)))
 
     def factorisation(self) -> str:
-        """The joint distribution as a product, parents first."""
-        return " ".join(
-            f"P({node} | {', '.join(self.parents[node])})" if self.parents[node] else f"P({node})"
+        """The joint distribution as a product, parents first. A plate's factors repeat."""
+        factors = {
+            node: f"P({node} | {', '.join(above)})"
+            if (above := self.parents[node])
+            else f"P({node})"
             for node in self.order
-        )
+        }
+        repeated = [
+            f"[{' '.join(factors.pop(node) for node in self.order if node in nodes)} for {label}]"
+            for label, nodes in self._plates
+        ]
+        return " ".join([*factors.values(), *repeated])
+
+    def require_whole(self) -> None:
+        """One step of a sequence lacks the arrows to other steps, so it would mislead."""
+        if any(b in nodes and a not in nodes for _, nodes in self._plates for a, b in self.arrows):
+            raise UnsupportedError(
+                "This graph is one step of a sequence, so it cannot say what is independent of "
+                "what. Write out the steps as a network, and ask that."
+            )
 
 
 def count_parameters(model: Any) -> ParameterCount:

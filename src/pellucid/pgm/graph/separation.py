@@ -63,6 +63,7 @@ def d_separation(
 ) -> Separation:
     """Whether the graph makes two sets of variables independent, given a third."""
     dag = model if isinstance(model, Dag) else Dag(model)
+    dag.require_whole()
     starts, ends, observed = dag.resolve(first), dag.resolve(second), dag.resolve(given)
     if not starts or not ends:
         raise InvalidInputError("Name at least one variable on each side.")

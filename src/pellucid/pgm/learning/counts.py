@@ -48,7 +48,7 @@ class Counts:
             return -math.inf
         counts = self.family(child, parents)
         free = counts.size - len(counts)
-        return _n_log_n(counts) - _n_log_n(counts.sum(1)) - free * math.log(self.total) / 2
+        return peak_log_likelihood(counts) - free * math.log(self.total) / 2
 
     def bdeu(self, child: int, parents: Sequence[int]) -> float:
         from scipy.special import gammaln
@@ -92,6 +92,11 @@ class Counts:
 
     def too_large(self, child: int, parents: Sequence[int]) -> bool:
         return math.prod(self.sizes[v] for v in (child, *parents)) > MAX_LEARNED_TABLE
+
+
+def peak_log_likelihood(counts: Floats) -> float:
+    """Of a family's counts, under the table that fits them best."""
+    return _n_log_n(counts) - _n_log_n(counts.sum(1))
 
 
 def _n_log_n(counts: Floats) -> float:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -89,7 +90,7 @@ def fit_network(
     fit = fit_tables(network, rows, prior, search, fitting, start_from_network=bool(template))
     name, learned = (template.name, template.learned_structure) if template else ("", searching)
     model = Network(fit.model.variables, name, learned)
-    return Learned(model, fit.log_likelihood, len(rows), (), fit.objective, [*notes, *fit.notes])
+    return replace(fit, model=model, notes=[*notes, *fit.notes])
 
 
 class _Finder:

@@ -1,11 +1,12 @@
 """A linear-Gaussian network from a table, by way of its mean and covariance."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pellucid.errors import InvalidInputError
 from pellucid.pgm.em import Expectation, Search, climb
@@ -28,6 +29,7 @@ from pellucid.pgm.tables import MISSING_MARKERS
 from pellucid.progress import Progress, silent
 
 _LEAST_NOISE = 1e-9  # As a share of a column's variance, so that densities stay finite.
+_BATCH_NUMBERS = 200_000
 
 Moments = tuple[Floats, Floats]  # A mean and a covariance.
 
@@ -81,7 +83,7 @@ def fit_gaussian(
 
 
 class _Data:
-    """Standardised columns. Rows with the same gaps are kept only as their sums of products."""
+    """Standardised columns, so that no unit of measure swamps another."""
 
     def __init__(self, names: Sequence[str], values: Floats) -> None:
         values = values[~np.isnan(values).all(1)]
@@ -102,37 +104,29 @@ class _Data:
         )
         self.independent = np.zeros(len(names)), np.eye(len(names))
         self._log_scale = float(seen.sum(0) @ np.log(self._scale))
-        standard = (values - self._centre) / self._scale
-        packed = np.ascontiguousarray(np.packbits(seen, axis=1))
-        pattern = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)[1]
-        self._groups = []
-        for rows in np.split(pattern.argsort(), np.bincount(pattern).cumsum()[:-1]):
-            known = np.flatnonzero(seen[rows[0]])
-            block = np.column_stack([np.ones(len(rows)), standard[rows][:, known]])
-            # A QR factor has the same sums of products, in no more rows than columns.
-            self._groups.append(
-                (len(rows), known, np.flatnonzero(~seen[rows[0]]), np.linalg.qr(block, "r"))
-            )
+        standard = np.nan_to_num((values - self._centre) / self._scale)
+        self._batches = list(_batches(standard, ~seen))
 
     def expect(self, moments: Moments) -> tuple[float, Moments]:
         """The log-likelihood of what was seen, and the moments of the rows once completed."""
         mean, covariance = moments
         precision, log_determinant = np.linalg.inv(covariance), np.linalg.slogdet(covariance)[1]
         total, products, cost = np.zeros_like(mean), np.zeros_like(covariance), 0.0
-        for count, known, gaps, factor in self._groups:
-            centred = np.zeros((len(factor), len(mean)))
-            centred[:, known] = factor[:, 1:] - factor[:, :1] * mean[known]
-            cost += count * (log_determinant + len(known) * math.log(2 * math.pi))
-            if len(gaps):
-                corner = np.ix_(gaps, gaps)
-                spread = np.linalg.inv(precision[corner])
-                centred[:, gaps] = -centred @ precision[:, gaps] @ spread
-                products[corner] += count * spread
-                cost -= count * np.linalg.slogdet(spread)[1]
+        for weights, rows, gaps in self._batches:
+            counts, centred = weights**2, rows - weights[:, None] * mean
+            corners = gaps[:, :, None], gaps[:, None, :]
+            spreads = np.linalg.inv(precision[corners])  # Of each row's gaps, given the rest.
+            np.put_along_axis(centred, gaps, 0, axis=1)
+            pull = np.take_along_axis(centred @ precision, gaps, axis=1)
+            np.put_along_axis(centred, gaps, -np.einsum("rij,rj->ri", spreads, pull), axis=1)
             scatter = centred.T @ centred
-            total += factor[:, 0] @ centred
+            total += weights @ centred
             products += scatter
-            cost += np.vdot(scatter, precision)
+            np.add.at(products, corners, counts[:, None, None] * spreads)
+            constant = log_determinant + (len(mean) - gaps.shape[1]) * math.log(2 * math.pi)
+            cost += np.vdot(scatter, precision) + counts @ (
+                constant - np.linalg.slogdet(spreads)[1]
+            )
         shift = total / self.rows
         updated = mean + shift, products / self.rows - np.outer(shift, shift)
         return float(-cost / 2 - self._log_scale), updated
@@ -148,6 +142,20 @@ class _Data:
             noise = variable.covariance * np.outer(scale, scale)
             variables.append(GaussianVariable(variable.name, intercept, weights, noise))
         return variables
+
+
+def _batches(rows: Floats, gaps: NDArray[np.bool_]) -> Iterator[tuple[Floats, Floats, Any]]:
+    """Weights, weighted rows and the columns of their gaps, with as many gaps in each row."""
+    missing, width = gaps.sum(1), rows.shape[1]
+    for count in np.unique(missing).tolist():
+        block = np.column_stack([np.ones(np.sum(missing == count)), rows[missing == count]])
+        if not count:  # A QR factor has the same sums of products, in no more rows than columns.
+            block = np.linalg.qr(block, "r")
+        columns = gaps[missing == count].nonzero()[1].reshape(len(block), count)
+        step = max(_BATCH_NUMBERS // max(count**2, width), 1)
+        for start in range(0, len(block), step):
+            part = slice(start, start + step)
+            yield block[part, 0], block[part, 1:], columns[part]
 
 
 def _regress(

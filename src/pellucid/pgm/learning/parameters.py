@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from pellucid.errors import LimitExceededError
-from pellucid.pgm.em import Expectation, Fitted, Search, climb
-from pellucid.pgm.learning.counts import Codes, Counts, Floats, distinct_rows
-from pellucid.pgm.learning.structure import Parents
+from pellucid.pgm.em import Expectation, Search, climb
+from pellucid.pgm.learning.counts import Codes, Counts, Floats, distinct_rows, peak_log_likelihood
+from pellucid.pgm.learning.structure import Learned, Parents
 from pellucid.pgm.network import MAX_TABLE_ENTRIES, Network, Variable
 from pellucid.progress import Progress
 
@@ -40,14 +40,14 @@ def fit_tables(
     search: Search,
     progress: Progress,
     start_from_network: bool = False,
-) -> Fitted[Network]:
+) -> Learned[Network]:
     """EM for the most probable tables. With no gaps, its first step is already the answer."""
     sizes = [len(variable.states) for variable in network.variables]
     has_gap = (rows < 0).any(1)
     complete = Counts(rows[~has_gap], sizes)
     known = [complete.family(child, parents) for child, parents in enumerate(network.parents)]
     cases, weights = distinct_rows(rows[has_gap])
-    latent = (rows < 0).all(0)
+    latent = rows.max(axis=0) < 0
     all_known = np.concatenate([counts.ravel() for counts in known])
     seen = all_known > 0
 
@@ -60,7 +60,7 @@ def fit_tables(
                 tables.append(normalised(known[child], prior))
             elif len(present) or not latent[family].any():
                 cells = np.ravel_multi_index(tuple(present.T), variable.table.shape)
-                counts = np.bincount(cells, minlength=variable.table.size)
+                counts = np.bincount(cells, minlength=variable.table.size).astype(np.float64)
                 tables.append(normalised(counts.reshape(variable.table.shape), 1.0))
             else:  # Only unequal tables can tell a latent variable's states apart.
                 guess = normalised(random.exponential(size=variable.table.shape), 0.1)
@@ -86,10 +86,11 @@ def fit_tables(
     if not len(cases):
         step = expect(model := begin(np.random.default_rng(0)))
         objective = [step.log_likelihood + step.log_prior]
-        return Fitted(model, step.log_likelihood, len(rows), (), objective)
+        peak = sum(map(peak_log_likelihood, known))
+        return Learned(model, step.log_likelihood, len(rows), (), objective, (), peak)
     if start_from_network or not latent.any():
         search = Search(1, search.max_iterations, search.tolerance, search.seed)
-    return climb(begin, expect, len(rows), search, progress)
+    return Learned(**vars(climb(begin, expect, len(rows), search, progress)))
 
 
 def fill_gaps(network: Network, rows: Codes, random: np.random.Generator, sweeps: int = 8) -> Codes:

@@ -37,16 +37,17 @@ def hill_climb(
     best = constraints.required.copy()
     for child, parents in enumerate(start or ()):
         best[list(parents), child] = True
-    climber = _Climber(score, constraints, best, lambda: progress(0, "climbing"))
+    shake = 0
+    climber = _Climber(
+        score, constraints, best, lambda: progress(shake / (_SHAKES + 1), "climbing")
+    )
     best, record = climber.climb()
-    for shake in range(_SHAKES):
-        progress((shake + 1) / (_SHAKES + 1), f"climb {shake + 2}")
+    while (shake := shake + 1) <= _SHAKES:
         climber.go_to(best)
         climber.shake(random)
         arrows, total = climber.climb()
         if total > record - _NOISE:
             best, record = arrows, total
-        climber.report = lambda: None
     return parents_of(best)
 
 
@@ -60,7 +61,7 @@ class _Climber:
         arrows: np.ndarray,
         report: Callable[[], None],
     ) -> None:
-        self._score, self._constraints, self.report = cache(score), constraints, report
+        self._score, self._constraints, self._report = cache(score), constraints, report
         self._family = cache(self._evaluate)
         self._arrows = ~arrows
         self._scores, self._gains = np.zeros(len(arrows)), np.zeros(arrows.shape)
@@ -68,7 +69,7 @@ class _Climber:
 
     def go_to(self, arrows: np.ndarray) -> None:
         for child in np.flatnonzero((arrows != self._arrows).any(0)).tolist():
-            self.report()
+            self._report()
             parents = tuple(np.flatnonzero(arrows[:, child]).tolist())
             self._scores[child], self._gains[:, child] = self._family(child, parents)
         self._arrows = arrows.copy()

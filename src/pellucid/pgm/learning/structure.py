@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,11 +21,17 @@ Parents = list[tuple[int, ...]]  # Of each variable, by position.
 Model = TypeVar("Model")
 
 
+@dataclass(frozen=True)
 class Learned(Fitted[Model]):
+    """`peak_log_likelihood` is the structure's with no prior, where counting alone gives it."""
+
+    peak_log_likelihood: float | None = None
+
     @property
     def score(self) -> float:
         """BIC on the scale of the log-likelihood, so that higher is better."""
-        return self.log_likelihood - count_parameters(self.model).free * math.log(self.rows) / 2
+        peak = self.log_likelihood if self.peak_log_likelihood is None else self.peak_log_likelihood
+        return peak - count_parameters(self.model).free * math.log(self.rows) / 2
 
 
 class Constraints:
@@ -45,7 +52,7 @@ class Constraints:
             raise InvalidInputError(
                 f"{names[parent]} -> {names[child]} is both required and forbidden. Drop one."
             )
-        for child in np.flatnonzero(self.required.sum(0) > self.max_parents):
+        for child in np.flatnonzero(self.required.sum(0) > self.max_parents).tolist():
             raise InvalidInputError(
                 f"{names[child]!r} is required to have {self.required[:, child].sum()} parents, "
                 f"but max_parents is {self.max_parents}. Raise it, or require fewer."

@@ -23,7 +23,7 @@ _NUMBER = {
         rf"[-+]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group} '][0-9]{{3}})+)(?:[{point}][0-9]*)?"
         rf"|[{point}][0-9]+)(?:[eE][-+]?[0-9]+)?"
     )
-    for point, group in [".,", ",."]
+    for point, group in [(".", ","), (",", ".")]
 }
 _TYPOGRAPHY = str.maketrans("\u2212\u00a0\u202f\u2009\u2019", "-   '")
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from pellucid.errors import InvalidInputError, LimitExceededError
-from pellucid.pgm.formats.source import GZIP_MAGIC, MAX_GZIP_RATIO, unpacked_limit
+from pellucid.pgm.formats.source import GZIP_MAGIC, check_unpacking
 from pellucid.pgm.tables.column import Column
 from pellucid.pgm.tables.dialect import sniff
 from pellucid.pgm.tables.table import Table
@@ -61,11 +61,8 @@ class DelimitedFile:
             block, total = stream.read(MAX_ROW_BYTES), MAX_ROW_BYTES
             while more := stream.read(MAX_ROW_BYTES):
                 total += len(more)
-                if packed and self._size and total > unpacked_limit(self._file.tell()):
-                    raise LimitExceededError(
-                        f"{self._name} unpacks to over {MAX_GZIP_RATIO} times its size. "
-                        "Unpack it yourself if you trust it."
-                    )
+                if packed and self._size:
+                    check_unpacking(total, self._file.tell(), self._name)
                 end = self._last_row_end(block)
                 yield block[:end]
                 block = block[end:] + more

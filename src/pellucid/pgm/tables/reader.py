@@ -30,6 +30,7 @@ class TableReader:
 
     def __init__(self, source: Source, name: str | None = None) -> None:
         self.name = source_name(source, name)
+        self._stream: io.BufferedReader
         if isinstance(source, bytes):
             self._stream, size = io.BufferedReader(io.BytesIO(source)), len(source)
         else:

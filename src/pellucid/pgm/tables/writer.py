@@ -2,12 +2,14 @@
 
 import contextlib
 import gzip
+import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, Self
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -67,37 +69,57 @@ class TableWriter:
 
     def write(self, columns: Sequence[Cells]) -> None:
         """Add rows, given by column. NaN, None and a negative code are written as blank."""
+        prepared = [
+            cells if isinstance(cells, Column) or _number_kind(cells) else Column.of("", cells)
+            for cells in columns
+        ]
+        if self._is_parquet:
+            self._write_parquet(prepared)
+        elif len(prepared[0]):
+            runs = itertools.groupby(prepared, _number_kind)
+            pieces = [piece for kind, run in runs for piece in self._pieces(kind, list(run))]
+            rows = map(self._separator.encode().join, zip(*pieces, strict=True))
+            self._stream.write(b"\n".join(rows) + b"\n")
+
+    def _pieces(self, kind: str, run: list[Any]) -> Iterator[list[bytes]]:
+        """Each row's text for each column, or for a run of numeric columns at once."""
+        if kind:
+            # A JSON encoder is the quickest way to the shortest exact digits.
+            matrix = np.column_stack(run)
+            rows = [
+                msgspec.json.encode(row.tolist())[1:-1].replace(b".0,", b",").removesuffix(b".0")
+                for row in matrix
+            ]
+            for row in np.flatnonzero(~np.isfinite(matrix).all(1)).tolist():
+                rows[row] = rows[row].replace(b"null", b"")
+            yield rows if self._separator == "," else [row.replace(b",", b"\t") for row in rows]
+            return
+        for column in run:
+            labels = [self._cell(label).encode() for label in column.labels]
+            yield np.array([*labels, b""], object)[column.codes.clip(-1)].tolist()
+
+    def _write_parquet(self, columns: list[Any]) -> None:
         import pyarrow as pa
-        import pyarrow.compute
         import pyarrow.parquet
 
-        arrays = [self._array(cells) for cells in columns]
-        if self._is_parquet:
-            table = pa.table(arrays, names=self._names)
-            self._parquet = self._parquet or pyarrow.parquet.ParquetWriter(
-                self._stream, table.schema
+        arrays = [
+            pa.array(cells, from_pandas=True)
+            if _number_kind(cells)
+            else pa.array([label or None for label in cells.labels], pa.string()).take(
+                pa.array(cells.codes, mask=cells.codes < 0)
             )
-            self._parquet.write_table(table)
-        elif len(arrays[0]):
-            join = pyarrow.compute.binary_join_element_wise
-            texts = [array.cast(pa.string()) for array in arrays]
-            rows = join(join(*texts, self._separator, null_handling="replace"), "", "\n")
-            size = np.frombuffer(rows.buffers()[1], np.int32)[len(rows)]
-            self._stream.write(rows.buffers()[2][:size].to_pybytes())
-
-    def _array(self, cells: Cells) -> Any:
-        import pyarrow as pa
-
-        if isinstance(cells, np.ndarray) and cells.dtype.kind in "fiu":
-            return pa.array(cells, from_pandas=True)
-        column = cells if isinstance(cells, Column) else Column.of("", cells)
-        labels = [label or None for label in column.labels]
-        if not self._is_parquet:
-            labels = [label and self._cell(label) for label in labels]
-        codes = np.where(column.codes < 0, len(labels), column.codes)
-        return pa.array([*labels, None], pa.string()).take(codes)
+            for cells in columns
+        ]
+        table = pa.table(arrays, names=self._names)
+        self._parquet = self._parquet or pyarrow.parquet.ParquetWriter(self._stream, table.schema)
+        self._parquet.write_table(table)
 
     def _cell(self, text: str) -> str:
         text = escape(text)
         # Other separators are quoted too, since a spreadsheet may split on any of them.
         return '"' + text.replace('"', '""') + '"' if re.search(r'[,;|\t"\r\n]', text) else text
+
+
+def _number_kind(cells: object) -> str:
+    """NumPy's letter for an array of floats or integers, and "" for anything else."""
+    return cells.dtype.kind if isinstance(cells, np.ndarray) and cells.dtype.kind in "fiu" else ""
