@@ -145,3 +145,14 @@ def test_the_kernels_compile_once_and_say_so(tmp_path):
         subprocess.run(command, env=environment, capture_output=True, check=True) for _ in range(2)
     ]
     assert [run.stderr.count(b"Compiling") for run in runs] == [1, 0]
+
+
+def test_other_kinds_of_model_get_their_own_answers(cli, tmp_path):
+    (model := tmp_path / "line.yaml").write_text(
+        "kind: gaussian\nvariables:\n  x: {variance: 1}\n  y: {weights: {x: 2}, variance: 0.01}\n"
+    )
+    assert "mean" in cli("query", model, "y", "--given", "x=3").stdout
+    assert "takes only" in cli("query", model, "--mpe", ok=False).stderr
+    drawn = json.loads(cli("sample", model, "-n", 1, "--given", "x=3", "--json").stdout)
+    assert drawn == pytest.approx({"x": 3, "y": 6}, abs=0.5)
+    assert "cannot be sampled" in cli("sample", model, "--not", "x=3", ok=False).stderr

@@ -90,3 +90,10 @@ def test_loopy_propagation_is_exact_without_loops(seed):
             assert list(states.values()) == pytest.approx(
                 summed_to(network, joint, [name]), abs=1e-4
             )
+
+
+def test_loopy_propagation_reports_each_round():
+    pytest.importorskip("pomegranate")
+    fractions = []
+    chain(6).query({"x0": "a"}, method="loopy", progress=fractions.append)
+    assert fractions[:3] == [0, 0.01, 0.02]

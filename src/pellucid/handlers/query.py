@@ -44,13 +44,14 @@ class QueryHandler(Handler):
 
     def query(self, request: pb.QueryRequest, progress: Progress) -> pb.QueryResponse:
         name, network, evidence = self._open(request)
-        targets, method = _targets(network, request), self._method(request.method)
+        targets, method = _targets(network, request), self._method(request)
         found = questions.estimate_marginals(network, evidence, targets, method, progress)
         if (encoder := _ENCODERS.get(network)) is None:
             encoder = _ENCODERS[network] = MarginalsEncoder(network)
         response = encoder.response(found, targets)
         response.model, response.method = name, method.name
-        response.approximate = method.name != EXACT
+        if method.name != EXACT:
+            response.approximate = True
         return response
 
     def query_joint(
@@ -96,7 +97,7 @@ class QueryHandler(Handler):
         self, request: pb.QueryCasesRequest, progress: Progress
     ) -> Iterator[pb.QueryCasesResponse]:
         name, network, evidence = self._open(request)
-        targets, method = _targets(network, request), self._method(request.method)
+        targets, method = _targets(network, request), self._method(request)
         reached = 0.0
 
         def advance(fraction: float, *_: Any, **__: Any) -> None:
@@ -141,7 +142,10 @@ class QueryHandler(Handler):
     def _memory_mb(self) -> int:
         return self.context.settings.query_memory_mb
 
-    def _method(self, method: pb.InferenceMethod) -> Method:
+    def _method(self, request: pb.QueryRequest | pb.QueryCasesRequest) -> Method:
+        if not request.HasField("method"):
+            return Method(memory_mb=self._memory_mb)
+        method = request.method
         samples = method.samples if method.HasField("samples") else DEFAULT_SAMPLES
         return Method(method.name or EXACT, samples, method.seed, self._memory_mb)
 
@@ -156,21 +160,23 @@ class QueryHandler(Handler):
         return loaded.name, loaded.model, self._evidence(loaded.model, request.evidence)
 
     def _evidence(self, network: Network, message: pb.Evidence) -> Evidence:
-        given: Any = message.given
-        if message.HasField("uai"):
-            cases = read_evidence(self.context.read(message.uai), network, message.uai.name or None)
-            if len(cases) != 1 or cases[0].keys() & given:
+        # Only the fields that are set: reading an empty one takes longer than a finding does.
+        known = {field.name: value for field, value in message.ListFields()}
+        if (file := known.pop("uai", None)) is not None:
+            cases = read_evidence(self.context.read(file), network, file.name or None)
+            if len(cases) != 1 or cases[0].keys() & message.given:
                 raise InvalidInputError(
                     "The evidence file must hold one case, about variables that are not also "
                     "given. For several cases, pass it with --cases."
                 )
-            given = {**cases[0], **given}
-        excluded = {name: message.excluded[name].states for name in message.excluded}
-        soft = message.likelihoods
-        likelihoods = {name: dict(soft[name].weights) or list(soft[name].in_order) for name in soft}
-        return resolve_evidence(
-            network, given, excluded, message.do, likelihoods, message.assume_causal
-        )
+            known["given"] = {**cases[0], **message.given}
+        if ruled_out := known.get("excluded"):
+            known["excluded"] = {name: ruled_out[name].states for name in ruled_out}
+        if soft := known.get("likelihoods"):
+            known["likelihoods"] = {
+                name: dict(soft[name].weights) or list(soft[name].in_order) for name in soft
+            }
+        return resolve_evidence(network, **known)
 
 
 def _targets(network: Network, request: Any) -> list[int] | None:

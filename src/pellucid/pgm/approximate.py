@@ -96,13 +96,27 @@ def weigh_likelihoods(
     return Estimate(marginals, log_evidence(evidence, log_total), errors, float(effective))
 
 
-def loopy_marginals(network: Network, evidence: Evidence, targets: Sequence[int] | None) -> Floats:
+class _Rounds:
+    """Stands in for `max_iter`: pomegranate has no callback, but compares with it each round."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def __gt__(self, done: int) -> bool:
+        self._progress(done / LOOPY_ROUNDS)
+        return done < LOOPY_ROUNDS
+
+
+def loopy_marginals(
+    network: Network, evidence: Evidence, targets: Sequence[int] | None, progress: Progress
+) -> Floats:
     """By pomegranate's belief propagation on the factor graph: exact only without loops."""
     backend.require_pomegranate()
     engine = engine_of(network)
     problem = engine.shrink(evidence, engine.flags(targets))
     torch, distributions = backend.torch(), backend.pomegranate("distributions")
-    graph = backend.pomegranate("factor_graph").FactorGraph(max_iter=LOOPY_ROUNDS, tol=0.0)
+    graph = backend.pomegranate("factor_graph").FactorGraph(tol=0.0)
+    graph.max_iter = _Rounds(progress)
 
     # Evidence of every kind is the message that a variable starts from.
     positions = np.flatnonzero(problem.needed).tolist()

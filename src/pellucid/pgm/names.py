@@ -39,8 +39,9 @@ class Names:
 
     def index(self, name: str) -> int:
         """The position of `name`, or an error that suggests the nearest."""
-        position = self.find(name)
-        if position is not None:
+        if name in self.exact:
+            return self.exact[name]
+        if (position := self.find(name)) is not None:
             return position
         text = str(name)
         if alike := [repr(known) for known in self.exact if fold(known) == fold(text)]:

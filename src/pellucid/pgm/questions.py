@@ -54,7 +54,7 @@ class Marginals(Mapping[str, dict[str, float]]):
         return len(self.targets)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Method:
     """How to find marginals. `samples` and `seed` are for likelihood weighting."""
 
@@ -82,7 +82,7 @@ def estimate_marginals(
     if method.name == LIKELIHOOD_WEIGHTING:
         return weigh_likelihoods(network, evidence, targets, method.samples, method.seed, progress)
     if method.name == LOOPY:
-        return Estimate(loopy_marginals(network, evidence, targets))
+        return Estimate(loopy_marginals(network, evidence, targets, progress))
     return Estimate(*engine_of(network).marginals(evidence, targets, method.memory_mb, progress))
 
 
