@@ -76,6 +76,15 @@ def test_a_message_is_published_a_bounded_number_of_times(fresh_store):
     assert (published, store.jobs.get("a").state) == (25, "FAILED")
 
 
+def test_shutdowns_do_not_use_up_a_jobs_attempts(fresh_store):
+    store = fresh_store()
+    create(store)
+    for excused in [True] * 5 + [False] * 2:
+        assert store.jobs.abandon(store.jobs.claim("a"), "cause", excused)
+    assert not store.jobs.abandon(store.jobs.claim("a"), "cause")
+    assert "after 3 attempts" in store.jobs.get("a").error
+
+
 def test_a_full_queue_refuses_new_jobs_and_still_finds_old_ones(fresh_store):
     store = fresh_store(max_queued_jobs=1)
     create(store)

@@ -2,9 +2,11 @@
 
 import functools
 import os
+import signal
 import warnings
 from typing import TYPE_CHECKING, Any
 
+import billiard
 from celery import signals
 from celery.exceptions import SecurityWarning
 
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from pellucid_workers.worker import Worker
 
 warnings.filterwarnings("ignore", "You're running the worker with superuser", SecurityWarning)
+_DRAIN_SIGNAL = signal.SIGURG  # Nothing else sends it, and a process not yet set up ignores it.
 settings = load_settings()
 app = celery_app(settings)
 app.conf.update(
@@ -46,7 +49,14 @@ def _set_up_logs(**_: Any) -> None:
 @signals.worker_process_init.connect
 def _start(**_: Any) -> None:
     configure_logs(settings, "worker")
-    _worker()
+    worker = _worker()
+    signal.signal(_DRAIN_SIGNAL, lambda *_: worker.drain())
+
+
+@signals.worker_shutting_down.connect
+def _drain_pool(**_: Any) -> None:
+    for child in billiard.active_children():
+        os.kill(child.pid, _DRAIN_SIGNAL)
 
 
 @app.task(name=TASK)

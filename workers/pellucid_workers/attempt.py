@@ -56,11 +56,11 @@ class Attempt:
             self._store.queues.publish(*again)
         return "abandoned"
 
-    def end_process(self, cause: str) -> NoReturn:
+    def end_process(self, cause: str, excused: bool = False) -> NoReturn:
         """Nothing else stops a step that is under way. Celery starts another process."""
-        log.warning("job exhausted its worker", extra={"job": self._job.id, "cause": cause})
+        log.warning("job ended with its process", extra={"job": self._job.id, "cause": cause})
         with contextlib.suppress(PellucidError):
-            if again := self._store.jobs.abandon(self._job, cause):
+            if again := self._store.jobs.abandon(self._job, cause, excused):
                 self._store.queues.publish(*again)
         os._exit(1)
 

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import gc
 import importlib
+import math
 import os
 import secrets
 import socket
@@ -39,6 +40,7 @@ class Worker:
         self._attempt: Attempt | None = None
         if "quick" in queues:
             importlib.import_module("pellucid.explain.explanation")  # Not during the first job.
+        self._drained_at = math.inf
         gc.freeze()
         for duty in (self._watch, self._announce):
             threading.Thread(target=duty, daemon=True).start()
@@ -86,6 +88,10 @@ class Worker:
         result.Pack(getattr(handler, method.attribute)(request, attempt.progress))
         return result.SerializeToString()
 
+    def drain(self) -> None:
+        """Give the job under way some time to end, then hand it back to the queue."""
+        self._drained_at = time.monotonic() + self._settings.drain_seconds
+
     def _watch(self) -> None:
         """Keeps the lease through a long step, and ends the process if a job passes a limit."""
         process, settings, parent = psutil.Process(), self._settings, os.getppid()
@@ -94,6 +100,8 @@ class Worker:
             if (attempt := self._attempt) is None:
                 continue
             attempt.keep_lease()
+            if time.monotonic() > self._drained_at:
+                attempt.end_process("its worker was shut down.", excused=True)
             if process.memory_info().rss > settings.worker_memory_mb * 2**20:
                 attempt.end_process(
                     f"it needed more than {settings.worker_memory_mb:,} MB. Try a smaller input, "

@@ -32,7 +32,10 @@ def command(port: int | None, workers: int, as_json: bool) -> None:
                 print_table(("service", "address"), stack.addresses.items())
                 say(f"Logs are in {stack.logs}. Ctrl-C stops everything.")
                 say("ready")
-            stack.supervise()
+            try:
+                stack.supervise()
+            finally:
+                note(f"Stopping. Calls and jobs under way get {settings.drain_seconds:g} s to end.")
     except KeyboardInterrupt:
         note("stopped")
 

@@ -70,6 +70,10 @@ class CatalogCalls(Calls):
         request = pb.RemoveModelRequest(model=model)
         return list(self._stub(CatalogServiceStub).RemoveModel(request).removed)
 
+    def list_presets(self) -> list[str]:
+        """The presets that a vision model's card can take."""
+        return list(self._stub(CatalogServiceStub).ListPresets(pb.ListPresetsRequest()).presets)
+
 
 def _vision_files(source: str | os.PathLike[str]) -> dict[str, Path]:
     from pellucid.vision.files import GRAPH_NAME, model_files

@@ -80,6 +80,13 @@ class RemoteChannel(Channel):
         channel._use_shared(host)
         return channel
 
+    def on_behalf_of(self, authorization: str) -> "RemoteChannel":
+        """This channel, sending another caller's authorization header in place of its own."""
+        channel = copy.copy(self)
+        channel._metadata = (("authorization", authorization),) if authorization else ()
+        channel._use_shared(self._shared)
+        return channel
+
     def store(self, content: Path | bytes, progress: Progress) -> File:
         with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()

@@ -6,6 +6,7 @@ from pellucid.handlers.stored import StoreHandler, page_size
 from pellucid.logs import log
 from pellucid.progress import Progress
 from pellucid.v1 import catalog_pb2 as pb
+from pellucid.vision.presets import PRESETS
 
 
 class CatalogHandler(StoreHandler):
@@ -46,3 +47,8 @@ class CatalogHandler(StoreHandler):
         removed = self.served.store.catalog.remove(request.model)
         log.info("model removed", extra={"model": " ".join(removed)})
         return pb.RemoveModelResponse(removed=removed)
+
+    def list_presets(
+        self, request: pb.ListPresetsRequest, progress: Progress
+    ) -> pb.ListPresetsResponse:
+        return pb.ListPresetsResponse(presets=PRESETS)

@@ -149,7 +149,7 @@ class Stack:
         for group in ([child for child in self.children.values() if child not in redis], redis):
             for child in group:
                 child.ask_to_stop()
-            end = time.monotonic() + self.settings.drain_seconds + 2
+            end = time.monotonic() + self.settings.drain_seconds + 5
             for child in group:
                 child.kill(end - time.monotonic())
 

@@ -78,7 +78,7 @@ class Child:
                 stdout=log,
                 stderr=log,
                 env=self._environment,
-                start_new_session=True,
+                process_group=0,  # Not a session: Linux weighs `nice` just within one.
             )
 
     def _trim_log(self) -> None:

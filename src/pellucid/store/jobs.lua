@@ -42,7 +42,7 @@ end
 
 -- Returns what to publish, or nil where the job has had all its chances.
 local function queue_again(id, cause)
-  local attempts = tonumber(get(id, 'attempts'))
+  local attempts = get(id, 'attempts') - (get(id, 'excused') or 0)
   if attempts >= MAX_ATTEMPTS then
     return finish(id, 'FAILED', 'reason', 'INTERNAL', 'error',
       'The job was given up after ' .. attempts .. ' attempts. On the last, ' .. cause)
@@ -96,8 +96,11 @@ function api.commit(id, attempt, state, digests, ...)
   return 1
 end
 
-function api.abandon(id, attempt, cause)
-  return is_current(id, attempt) and queue_again(id, cause)
+-- An excused attempt, cut short by a shutdown, does not count against the job.
+function api.abandon(id, attempt, cause, excused)
+  if not is_current(id, attempt) then return nil end
+  call('HINCRBY', 'job:' .. id, 'excused', excused)
+  return queue_again(id, cause)
 end
 
 function api.cancel(id)

@@ -122,9 +122,9 @@ class Jobs:
         message = str(error).encode(errors="replace")
         return self._commit(job, "FAILED", (), reason=error.reason, error=message)
 
-    def abandon(self, job: JobRecord, cause: str) -> Publication | None:
+    def abandon(self, job: JobRecord, cause: str, excused: bool = False) -> Publication | None:
         """Give an attempt up. The job is queued again if it has attempts left."""
-        again = self._run("abandon", job.id, job.attempts, cause)
+        again = self._run("abandon", job.id, job.attempts, cause, int(excused))
         return _publication(again) if again else None
 
     def recover(self, fronts: Mapping[Queue, float | None]) -> Iterator[Publication]:

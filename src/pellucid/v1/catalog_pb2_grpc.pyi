@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class CatalogServiceStub:
-    """Keeps models as immutable, numbered versions. Served on the vision and query ports.
+    """Keeps models as immutable, numbered versions. Served on every port.
 
     Requests name a model as `name`, for its newest version, or as `name@version`.
     """
@@ -37,9 +37,9 @@ class CatalogServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> CatalogServiceAsyncStub: ...
     AddModel: _grpc.UnaryUnaryMultiCallable[_catalog_pb2.AddModelRequest, _catalog_pb2.Model]
-    """Checks a model by loading it, then stores it as the next version of a name. Send vision
-    models to the vision port and probabilistic ones to the query port. Files that are the same
-    as the newest version's return that version. Needs the admin token.
+    """Checks a model by loading it, then stores it as the next version of a name. Sent to the
+    port that runs the model, it also leaves the model loaded there. Files that are the same as
+    the newest version's return that version. Needs the admin token.
     """
     GetModel: _grpc.UnaryUnaryMultiCallable[_catalog_pb2.GetModelRequest, _catalog_pb2.Model]
     """Describes one version."""
@@ -49,19 +49,21 @@ class CatalogServiceStub:
     """Removes one version, or every version of a name. Jobs already accepted still finish, and a
     version's number is never used again. Needs the admin token.
     """
+    ListPresets: _grpc.UnaryUnaryMultiCallable[_catalog_pb2.ListPresetsRequest, _catalog_pb2.ListPresetsResponse]
+    """Names the presets that a vision model's card can take."""
 
 @_typing.type_check_only
 class CatalogServiceAsyncStub(CatalogServiceStub):
-    """Keeps models as immutable, numbered versions. Served on the vision and query ports.
+    """Keeps models as immutable, numbered versions. Served on every port.
 
     Requests name a model as `name`, for its newest version, or as `name@version`.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     AddModel: _aio.UnaryUnaryMultiCallable[_catalog_pb2.AddModelRequest, _catalog_pb2.Model]  # type: ignore[assignment]
-    """Checks a model by loading it, then stores it as the next version of a name. Send vision
-    models to the vision port and probabilistic ones to the query port. Files that are the same
-    as the newest version's return that version. Needs the admin token.
+    """Checks a model by loading it, then stores it as the next version of a name. Sent to the
+    port that runs the model, it also leaves the model loaded there. Files that are the same as
+    the newest version's return that version. Needs the admin token.
     """
     GetModel: _aio.UnaryUnaryMultiCallable[_catalog_pb2.GetModelRequest, _catalog_pb2.Model]  # type: ignore[assignment]
     """Describes one version."""
@@ -71,9 +73,11 @@ class CatalogServiceAsyncStub(CatalogServiceStub):
     """Removes one version, or every version of a name. Jobs already accepted still finish, and a
     version's number is never used again. Needs the admin token.
     """
+    ListPresets: _aio.UnaryUnaryMultiCallable[_catalog_pb2.ListPresetsRequest, _catalog_pb2.ListPresetsResponse]  # type: ignore[assignment]
+    """Names the presets that a vision model's card can take."""
 
 class CatalogServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Keeps models as immutable, numbered versions. Served on the vision and query ports.
+    """Keeps models as immutable, numbered versions. Served on every port.
 
     Requests name a model as `name`, for its newest version, or as `name@version`.
     """
@@ -84,9 +88,9 @@ class CatalogServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _catalog_pb2.AddModelRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_catalog_pb2.Model, _abc.Awaitable[_catalog_pb2.Model]]:
-        """Checks a model by loading it, then stores it as the next version of a name. Send vision
-        models to the vision port and probabilistic ones to the query port. Files that are the same
-        as the newest version's return that version. Needs the admin token.
+        """Checks a model by loading it, then stores it as the next version of a name. Sent to the
+        port that runs the model, it also leaves the model loaded there. Files that are the same as
+        the newest version's return that version. Needs the admin token.
         """
 
     @_abc_1.abstractmethod
@@ -114,5 +118,13 @@ class CatalogServiceServicer(metaclass=_abc_1.ABCMeta):
         """Removes one version, or every version of a name. Jobs already accepted still finish, and a
         version's number is never used again. Needs the admin token.
         """
+
+    @_abc_1.abstractmethod
+    def ListPresets(
+        self,
+        request: _catalog_pb2.ListPresetsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_catalog_pb2.ListPresetsResponse, _abc.Awaitable[_catalog_pb2.ListPresetsResponse]]:
+        """Names the presets that a vision model's card can take."""
 
 def add_CatalogServiceServicer_to_server(servicer: CatalogServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -1,0 +1,54 @@
+// One answer explained by several methods, side by side.
+
+import { call, runJob } from "./api.js";
+import { card, field, h, muted, picture, show, turns } from "./dom.js";
+
+const SIDE = 900;
+
+export function whyPanel({ model, image, url, signal }, methods, kind) {
+  const nextTurn = turns(signal);
+  const first = kind === "classify" ? "gradcam" : "hirescam";
+  const boxes = methods.map((method) => h("input", { type: "checkbox", value: method, checked: method === first, onchange: draw }));
+  const maps = h("div", { class: "maps" });
+  const oninput = () => maps.style.setProperty("--opacity", opacity.value);
+  const opacity = h("input", { name: "opacity", type: "range", min: 0, max: 1, step: 0.05, value: 1, oninput });
+  const chips = h("fieldset", { class: "chips" }, h("legend", {}, "Methods"), boxes.map((box) => h("label", {}, box, box.value)));
+  const element = card("Why", h("div", { class: "toolbar" }, chips, field("Opacity", opacity)), maps);
+  element.hidden = true;
+  let target, turn, figures;
+
+  function explain(picked, label) {
+    [target, turn, figures] = [picked, nextTurn(), new Map()];
+    element.firstChild.textContent = `Why “${label}”`;
+    element.hidden = false;
+    draw();
+    element.scrollIntoView({ block: "nearest", behavior: "smooth" });
+  }
+
+  function draw() {
+    const chosen = boxes.filter((box) => box.checked).map((box) => box.value);
+    for (const method of chosen) if (!figures.has(method)) figures.set(method, figure(method));
+    show(maps, chosen.map((method) => figures.get(method)));
+  }
+
+  function figure(method) {
+    const stage = h("div", { class: "stage busy" }, h("img", { src: url, alt: "" }));
+    const remark = muted("Working…");
+    overlay(method, target, turn)
+      .then(({ drawn, about }) => {
+        stage.append(picture(drawn, `The ${method} map`, { class: "layer" }));
+        remark.textContent = about.empty ? "The map is empty." : about.layer;
+      })
+      .catch((error) => (remark.textContent = error.message))
+      .finally(() => stage.classList.remove("busy"));
+    return h("figure", {}, stage, h("figcaption", {}, h("b", {}, method), remark));
+  }
+
+  async function overlay(method, target, turn) {
+    const { images } = await runJob("ExplainService/Explain", { model, images: [image], method, targets: [target] }, turn);
+    const drawing = await call("ExplainService/DrawExplanations", { images, max_side: SIDE, format: "jpeg" }, turn);
+    return { drawn: drawing.picture, about: images[0].explanations[0] };
+  }
+
+  return { element, explain };
+}
