@@ -13,11 +13,11 @@ from benchmarks.harness import print_table, race
 from pellucid.pgm import HiddenMarkovModel, Search, StateSpaceModel, refit_hmm
 from pellucid.pgm.emissions import Categorical, MultivariateNormal, Normal, Poisson
 
-ITERATIONS = 2
+ITERATIONS = 5
 # Emissions, states, sequences, steps in each.
 HMM_CASES = [
     ("normal", 2, 1, 1_000_000),
-    ("normal", 8, 1, 1_000_000),
+    ("normal", 8, 1, 500_000),
     ("normal", 64, 1, 50_000),
     ("categorical", 2, 1, 1_000_000),
     ("categorical", 4, 100, 2_000),
@@ -76,7 +76,7 @@ def hmm_pair(family: str, size: int) -> tuple[HiddenMarkovModel, Callable[[], hm
 def observations(model: HiddenMarkovModel, steps: int) -> np.ndarray:
     drawn = model.sample_columns(steps, seed=0)
     columns = [drawn[feature.name] for feature in model.features]
-    return np.column_stack([c.astype(int) if c.dtype.kind == "U" else c for c in columns])
+    return np.column_stack([c.astype(int) if c.dtype.kind == "O" else c for c in columns])
 
 
 def hmm_row(family: str, size: int, sequences: int, steps: int, rounds: int = 1) -> list[object]:

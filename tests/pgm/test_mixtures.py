@@ -28,7 +28,9 @@ def test_naive_bayes_over_mixed_columns_matches_scikit_learn(flowers):
     coded = naive_bayes.CategoricalNB().fit(soil[:, None], table["species"])
     joint = np.exp(normal.predict_joint_log_proba(sizes)) * coded.predict_proba(soil[:, None])
     found = fit_classifier(table, "species").model.predict(table)
-    np.testing.assert_allclose(found.probabilities, joint / joint.sum(axis=1)[:, None], atol=1e-12)
+    np.testing.assert_allclose(
+        found.probabilities, joint / joint.sum(axis=1)[:, None], rtol=0, atol=1e-12
+    )
 
 
 def test_a_missing_value_is_as_if_the_column_were_not_there(flowers):
@@ -114,6 +116,9 @@ def test_kinds_are_inferred_and_can_be_overridden(cells, kind):
     ("cells", "kinds", "message"),
     [
         ([*range(0, 190, 10), "12o"], {}, "row 20: '12o'"),
+        (["1.5", "2.5", "3.5", "#DIV/0!"] * 5, {}, "row 4: '#DIV/0!'"),
+        (["$1.5", "$2.5", "$3.5", "$4"] * 5, {}, "is not a number"),
+        (["Yes", "yes", "no", "no"] * 5, {}, "both 'Yes' and 'yes'"),
         ([-1, 2] * 10, {"x": "count"}, "row 1: '-1'.*whole number"),
         ([0, 2] * 10, {"x": "gamma"}, "above zero"),
         ([1e200, 2] * 10, {}, "needs a number"),

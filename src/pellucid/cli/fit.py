@@ -142,9 +142,9 @@ def present_job(
     if output:
         data = client.read(fitted.file)
         if output.name != fitted.file.name:
-            from pellucid.pgm.formats import encode_model, read_model
+            from pellucid.pgm.formats import export_model, read_model
 
-            data = encode_model(read_model(data, fitted.file.name), output.name)
+            data = export_model(read_model(data, fitted.file.name), output.name)[0]
         write_file(output, data)
     if as_json:
         fields = {

@@ -55,7 +55,8 @@ class DiagnosisHandler(Handler):
         self, request: pb.DiagnoseRequest, response: pb.DiagnoseResponse, progress: Progress
     ) -> tuple[list[str], Floats]:
         """Every class's label, and its probability in each photo. Starts each photo's answer."""
-        client, rows, labels = self.context.client_for(request.classifier_model), [], list[str]()
+        client = self.context.client_for(request.classifier_model)
+        rows, labels = list[Floats](), list[str]()
         images = map(self._inline, request.images)
         answers = client.classify_stream(
             request.classifier_model, images, _EVERY_CLASS, **self._card(request)

@@ -24,7 +24,7 @@ class MixtureHandler(Handler):
         response = pb.QueryMixtureResponse(
             model=name,
             method=posterior.method,
-            log_evidence=posterior.log_evidence,
+            log_evidence=posterior.log_evidence or 0.0,
             label=shares.label,
             rival=shares.rival,
             log_odds=shares.log_odds,

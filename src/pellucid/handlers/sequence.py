@@ -48,7 +48,7 @@ class SequenceHandler(Handler):
         progress(0.0)
         stated = {
             key: getattr(request, key) for key in ("steps", "coverage") if request.HasField(key)
-        }  # type: ignore[arg-type]
+        }
         found = tasks.answer(loaded.model, series, request.task, **stated)
         response = pb.QuerySequencesResponse(
             model=loaded.name,

@@ -1,5 +1,7 @@
 """Column kinds: inferring them from a table, and turning cells into numbers and back."""
 
+import itertools
+import unicodedata
 import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -177,8 +179,12 @@ def _infer(name: str, cells: Cells, counts: bool) -> tuple[str, str]:
 def _infer_text(name: str, column: Column) -> tuple[str, str]:
     labels, codes = column.categories()
     uses = np.bincount(codes[codes >= 0], minlength=len(labels))
-    numeric = np.array([looks_numeric(label) for label in labels])
-    if numeric.sum() > 10 and uses[numeric].sum() >= 0.8 * uses.sum():
+    numeric = np.array([looks_numeric(label.strip("$€£% ")) for label in labels], np.bool_)
+    # A few whole numbers among words, as in 1, 2, 3, "4 or more", are labels.
+    fractions = sum(
+        not label.lstrip("-").isdigit() for label in itertools.compress(labels, numeric)
+    )
+    if (numeric.sum() > 10 or fractions > 2) and uses[numeric].sum() >= 0.6 * uses.sum():
         try:
             column.numbers()
         except InvalidInputError as error:
@@ -190,7 +196,20 @@ def _infer_text(name: str, column: Column) -> tuple[str, str]:
         return IGNORE, "constant"
     if len(labels) >= 20 and len(labels) > 0.9 * uses.sum():
         return IGNORE, "differs on nearly every row"
+    require_one_spelling(name, labels)
     return CATEGORICAL, f"{len(labels)} labels"
+
+
+def require_one_spelling(name: str, labels: Sequence[str]) -> None:
+    """`Yes` and `yes` are likely one label, but `Aa` and `aa` are two, so the user must say."""
+    spellings: dict[str, str] = {}
+    for label in labels:
+        other = spellings.setdefault(fold(unicodedata.normalize("NFKC", label)), label)
+        if other != label:
+            raise InvalidInputError(
+                f"{name!r} has both {other[:80]!r} and {label[:80]!r}. Spell them alike or, if "
+                "they are different labels, give the column the kind 'categorical'."
+            )
 
 
 def used(features: Sequence[Feature]) -> list[Feature]:
@@ -267,7 +286,7 @@ def decode(features: Sequence[Feature], values: Floats) -> dict[str, NDArray[Any
     columns: dict[str, NDArray[Any]] = {}
     for feature, column in zip(features, values.T, strict=True):
         if feature.kind == CATEGORICAL:
-            columns[feature.name] = np.array(feature.categories)[column.astype(np.int64)]
+            columns[feature.name] = np.array(feature.categories, object)[column.astype(np.int64)]
         else:
             columns[feature.name] = column.astype(np.int64) if feature.kind == "count" else column
     return columns

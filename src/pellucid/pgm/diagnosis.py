@@ -100,6 +100,7 @@ class LabelMap:
         if isinstance(self.prior, str):
             return members.sum(axis=0)
         by_state = {states.find(key): weight for key, weight in self.prior.items()}
+        weights: list[Any]
         if set(by_state) == set(states.exact.values()) and len(by_state) == len(self.prior):
             weights, members = [by_state[k] for k in range(len(by_state))], np.eye(len(by_state))
         else:

@@ -6,7 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from pellucid.errors import InvalidInputError
-from pellucid.pgm.columns import IGNORE, Data, Feature, Frame, as_text, encode, infer_features, used
+from pellucid.pgm.columns import (
+    IGNORE,
+    Data,
+    Feature,
+    Frame,
+    as_text,
+    encode,
+    infer_features,
+    require_one_spelling,
+    used,
+)
 from pellucid.pgm.em import Expectation, Fitted, Search, climb, ranked, seed_emissions
 from pellucid.pgm.emissions.product import EmissionFitter
 from pellucid.pgm.mixtures import Mixture, NaiveBayes
@@ -30,7 +40,7 @@ def fit_classifier(
     require_pseudocount(pseudocount)
     frame = Frame(data)
     target = frame.name_of(target)
-    classes, weights = known_states(frame, target)
+    classes, weights = known_states(frame, target, kinds)
     columns = with_role(infer_features(frame, {**(kinds or {}), target: IGNORE}), target, "target")
     labelled = weights.any(axis=1)
     features, weights = used(columns), weights[labelled]
@@ -43,7 +53,9 @@ def fit_classifier(
     return Fitted(model, float(joint.sum()), len(weights), columns, notes=notes)
 
 
-def known_states(frame: Frame, target: str) -> tuple[Sequence[str], Floats]:
+def known_states(
+    frame: Frame, target: str, kinds: Mapping[str, str] | None
+) -> tuple[Sequence[str], Floats]:
     """A column's labels, and each row as certain of its own. An unlabelled row is all zeros."""
     labels, codes = as_text(target, frame[target]).categories()
     if not 2 <= len(labels) <= MAX_STATES:
@@ -51,6 +63,8 @@ def known_states(frame: Frame, target: str) -> tuple[Sequence[str], Floats]:
             f"{target!r} has {len(labels):,} different values. Choose a target that has "
             f"between 2 and {MAX_STATES:,}."
         )
+    if not any(name != "*" and frame.name_of(name) == target for name in kinds or ()):
+        require_one_spelling(target, labels)
     require_room(len(codes), len(labels))
     return labels, (codes[:, None] == np.arange(len(labels))).astype(np.float64)
 

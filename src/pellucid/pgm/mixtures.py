@@ -36,8 +36,8 @@ class Membership:
     log_likelihood: Floats
 
     @property
-    def labels(self) -> NDArray[np.str_]:
-        return np.array(self.classes)[self.probabilities.argmax(axis=1)]
+    def labels(self) -> NDArray[np.object_]:
+        return np.array(self.classes, object)[self.probabilities.argmax(axis=1)]
 
 
 @dataclass(frozen=True)
@@ -211,7 +211,9 @@ class Mixture:
         require_room(count, len(self.features) + 1)
         random = generator(seed)
         chosen = random.choice(len(self.classes), count, p=self.prior)
-        return self.emissions.draw(chosen, random) | {self.target: np.array(self.classes)[chosen]}
+        return self.emissions.draw(chosen, random) | {
+            self.target: np.array(self.classes, object)[chosen]
+        }
 
     def diagram(self) -> Diagram:
         groups = self.emissions.groups

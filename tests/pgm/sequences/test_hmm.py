@@ -88,11 +88,11 @@ def test_matches_enumeration_with_gaps_barred_moves_and_outliers(seed, ends, spr
     expected = np.einsum("p,ptk->tk", np.exp(joint - total), np.eye(3)[paths])
 
     assert model.log_likelihood(data)[0] == pytest.approx(total, rel=1e-12)
-    np.testing.assert_allclose(model.smooth(data).probabilities, expected, atol=1e-9)
+    np.testing.assert_allclose(model.smooth(data).probabilities, expected, rtol=0, atol=1e-9)
     assert model.viterbi(data).log_probabilities[0] == pytest.approx(joint.max(), rel=1e-12)
     filtered, stream = model.filter(data), model.stream()
     live = np.vstack([stream.update(part).probabilities for part in (data[:1], data[1:])])
-    np.testing.assert_allclose(live, filtered.probabilities, atol=1e-9)
+    np.testing.assert_allclose(live, filtered.probabilities, rtol=0, atol=1e-9)
     assert stream.log_likelihood == pytest.approx(open_ended, rel=1e-12)
 
 
@@ -119,6 +119,14 @@ def test_a_belief_that_underflows_comes_back():
     emissions = [Normal("x", mean=[0, 5], variance=[1, 1])]
     model = HiddenMarkovModel("ab", [0.5, 0.5], np.eye(2), emissions)
     assert model.smooth([0.0] * 100 + [5.0] * 101)["b"] == pytest.approx(1 / (1 + np.exp(-12.5)))
+
+
+def test_a_state_that_underflows_from_both_ends_still_wins():
+    emissions = [Normal("x", mean=[0, 5], variance=[1, 1])]
+    model = HiddenMarkovModel("ab", [0.5, 0.5], np.eye(2), emissions)
+    data = [0.0] * 100 + [5.0] * 210 + [0.0] * 100
+    assert model.smooth(data)["b"] == pytest.approx(1)
+    assert model.filter(data)["b"][-1] == pytest.approx(1)
 
 
 def test_forecast_is_the_mixture_that_the_chain_leads_to():

@@ -46,10 +46,10 @@ def test_matches_statsmodels(size, width, gaps):
     peer.initialize_known(model.start_mean, model.start_covariance)
     theirs, filtered, smoothed = peer.smooth(), model.filter(values), model.smooth(values)
     assert smoothed.log_likelihood == pytest.approx(theirs.llf_obs.sum(), abs=1e-8)
-    np.testing.assert_allclose(filtered.means, theirs.filtered_state.T, atol=1e-9)
-    np.testing.assert_allclose(filtered.covariances, theirs.filtered_state_cov.T, atol=1e-9)
-    np.testing.assert_allclose(smoothed.means, theirs.smoothed_state.T, atol=1e-9)
-    np.testing.assert_allclose(smoothed.covariances, theirs.smoothed_state_cov.T, atol=1e-9)
+    np.testing.assert_allclose(filtered.means, theirs.filtered_state.T, rtol=0, atol=1e-9)
+    np.testing.assert_allclose(filtered.covariances, theirs.filtered_state_cov.T, rtol=0, atol=1e-9)
+    np.testing.assert_allclose(smoothed.means, theirs.smoothed_state.T, rtol=0, atol=1e-9)
+    np.testing.assert_allclose(smoothed.covariances, theirs.smoothed_state_cov.T, rtol=0, atol=1e-9)
     lagged = model.smooth_with_lags(model.read(values))[1]
     np.testing.assert_allclose(lagged, theirs.smoothed_state_autocov[..., :-1].sum(-1), atol=1e-7)
 

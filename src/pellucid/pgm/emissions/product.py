@@ -94,7 +94,7 @@ def read_family(data: Mapping[str, Any]) -> Family:
     name = structured(data.get("family", ""), str)
     if name not in FAMILIES:
         raise InvalidInputError(f"There is no family named {name!r}. {suggest(name, FAMILIES)}")
-    texts = {"column": str, "columns": list[str], "categories": list[str]}
+    texts: dict[str, type[Any]] = {"column": str, "columns": list[str], "categories": list[str]}
     fields = {
         key: structured(value, texts[key]) if key in texts else value
         for key, value in data.items()

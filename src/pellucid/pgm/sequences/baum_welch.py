@@ -42,12 +42,12 @@ def fit_hmm(
     frame, search = Frame(data), search or Search()
     if target:
         target = frame.name_of(target)
+        names, labels = known_states(frame, target, kinds)
         kinds, search = {**(kinds or {}), target: IGNORE}, replace(search, restarts=1)
     columns, series = training_series(frame, kinds, lengths, by, time)
     layout, steps = series.layout, len(series.values)
     fitter = EmissionFitter.of(used(columns), series.values, joint=not diagonal)
     if states is None:
-        names, labels = known_states(frame, target)
         known = layout.arrange(labels, gap=0.0)
     else:
         require_states(states, steps, "states")

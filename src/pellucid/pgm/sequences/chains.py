@@ -216,7 +216,7 @@ def fit_chain(
             runs[lag:] += series.values[:-lag, 0] * size**lag
         counted = runs[(before == lag if lag < order else before >= order) & ~np.isnan(runs)]
         counts = np.bincount(counted.astype(np.int64), minlength=size ** (lag + 1))
-        tables.append(normalised(counts.reshape(-1, size) + float(pseudocount)))
+        tables.append(normalised(counts.reshape(-1, size).astype(np.float64) + pseudocount))
     if not len(counted):
         raise InvalidInputError(f"No {order + 1} symbols come in a row. Use a lower order.")
     model = MarkovChain(feature.categories, tables[:-1], tables[-1], feature.name)

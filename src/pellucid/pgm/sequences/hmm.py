@@ -57,8 +57,8 @@ class Path:
     log_probabilities: Floats
 
     @property
-    def labels(self) -> NDArray[np.str_]:
-        return np.array(self.states)[self.positions]
+    def labels(self) -> NDArray[np.object_]:
+        return np.array(self.states, object)[self.positions]
 
 
 class _Stored(msgspec.Struct, forbid_unknown_fields=True):
@@ -118,7 +118,9 @@ class HiddenMarkovModel:
 
     def log_likelihood(self, data: Data, lengths: ArrayLike | None = None) -> Floats:
         """log P(observations), one a sequence."""
-        return self._sweep(self.read(data, lengths), "filter", ended=True).log_likelihoods
+        # With barred moves, a backward pass can vouch for the result faster than logarithms can.
+        goal: Goal = "smooth" if self.transitions.min() < recursions.FAINT else "filter"
+        return self._sweep(self.read(data, lengths), goal, ended=True).log_likelihoods
 
     def filter(self, data: Data, lengths: ArrayLike | None = None) -> Beliefs:
         """P(state | that step and those before it)."""
@@ -194,7 +196,9 @@ class HiddenMarkovModel:
         table[:size, size] = 0 if self.ends is None else self.ends
         path = recursions.walk(table.cumsum(axis=1), size + 1, random.random(count))
         path = path[path < size]
-        return self.emissions.draw(path, random) | {self.hidden_name: np.array(self.states)[path]}
+        return self.emissions.draw(path, random) | {
+            self.hidden_name: np.array(self.states, object)[path]
+        }
 
     def diagram(self) -> Diagram:
         return unrolled(self.hidden_name, self.emissions.groups)

@@ -34,18 +34,18 @@ def sweep(
     peaks, beliefs = recursions.exponentiate(ratios), np.empty_like(ratios)
     into, bounds = transitions.T.copy(), layout.bounds
     totals, scales = recursions.forward(start, into, ratios, peaks, bounds, beliefs)
-    # Where every state leads to every other, a belief that underflows is soon made good. Where
-    # some moves are barred, it may be the one that later steps need.
-    lost = scales[-1] == 0 or (
-        transitions.min() < recursions.FAINT
-        and any(map(recursions.any_faint, (start, transitions, ratios, beliefs)))
-    )
-    if lost:
+    pairs, sound = np.zeros_like(transitions), scales[-1] > 0
+    if sound and goal != "filter":
+        counting = goal == "count"
+        pairs, sound = recursions.backward(transitions, ratios, scales, bounds, beliefs, counting)
+    elif sound and transitions.min() < recursions.FAINT:
+        # Where every state leads to every other, a belief that underflows is soon made good.
+        # Where some moves are barred, it may be the one that later steps need.
+        arrays = (start, transitions, ratios, beliefs)
+        sound = not any(recursions.any_faint(array.ravel()) for array in arrays)
+    if not sound:
         del ratios
         return _log_sweep(start, transitions, score(), layout, goal, beliefs)
-    pairs = np.zeros_like(transitions)
-    if goal != "filter":
-        pairs = recursions.backward(transitions, ratios, scales, bounds, beliefs, goal == "count")
     return Pass(beliefs, totals, pairs)
 
 

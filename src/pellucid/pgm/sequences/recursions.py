@@ -106,18 +106,21 @@ def backward(
     bounds: Integers,
     beliefs: Floats,
     counting: bool,
-) -> Floats:
-    """Turn filtered `beliefs` into smoothed ones. Returns expected transitions if `counting`."""
+) -> tuple[Floats, bool]:
+    """Turn filtered `beliefs` into smoothed ones. Returns expected transitions if `counting`.
+
+    Also returns whether the result holds. `future` is how much an error in a filtered belief
+    counts, so while it is modest, no belief that underflowed can have mattered.
+    """
     states = len(transitions)
     pairs, future, message = np.zeros((states, states)), np.empty(states), np.empty(states)
     for s in range(len(bounds) - 1):
         future[:] = 1.0
         for step in range(bounds[s + 1] - 1, bounds[s], -1):
             t, before = np.uint64(step), np.uint64(step - 1)
-            inverse = 1 / scales[t]
+            inverse, total = 1 / scales[t], 0.0
             for j in range(states):
-                # An unreachable state's message could grow without bound.
-                message[j] = future[j] * ratios[t, j] * inverse if beliefs[t, j] > 0 else 0.0
+                message[j] = future[j] * (ratios[t, j] * inverse)
             if counting:
                 for i in range(states):
                     belief = beliefs[before, i]
@@ -127,16 +130,19 @@ def backward(
                 ahead = 0.0
                 for j in range(states):
                     ahead += transitions[i, j] * message[j]
-                future[i] = ahead
+                future[i] = _larger(ahead, FAINT)  # It must not underflow and hide its growth.
                 beliefs[before, i] *= ahead
-    return pairs * transitions
+                total += ahead
+            if total * FAINT > scales[before]:
+                return pairs, False
+    return pairs * transitions, True
 
 
 @kernel
 def any_faint(values: Floats) -> bool:
     found = False
-    for value in values.reshape(-1):
-        found |= 0 < value < FAINT
+    for value in values:
+        found |= bool(0 < value < FAINT)
     return found
 
 
@@ -222,12 +228,12 @@ def viterbi(
         state = np.uint64(scores[last].argmax())
         path[last], totals[s] = state, scores[last, state]
         for step in range(last - 1, first - 1, -1):
-            t, following, best = np.uint64(step), state, -np.inf
+            earlier, following, best = np.uint64(step), state, -np.inf
             for i in range(states):
-                candidate = scores[t, i] + log_into[following, i]
+                candidate = scores[earlier, i] + log_into[following, i]
                 state = np.uint64(i) if candidate > best else state
                 best = _larger(best, candidate)
-            path[t] = state
+            path[earlier] = state
     return path, totals
 
 

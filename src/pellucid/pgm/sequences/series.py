@@ -1,6 +1,5 @@
 """Rows of a table as sequences: grouped, put in time order, and with skipped times as gaps."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +14,6 @@ from pellucid.pgm.columns import (
     Data,
     Feature,
     Frame,
-    as_numbers,
     as_text,
     encode,
     infer_features,
@@ -24,9 +22,9 @@ from pellucid.pgm.columns import (
 from pellucid.pgm.mixture_fit import with_role
 from pellucid.pgm.names import fold
 from pellucid.pgm.parameters import Floats, Integers
+from pellucid.pgm.sequences.times import read_times
 
 _TIME_NAMES = frozenset({"date", "day", "frame", "month", "step", "t", "time", "week", "year"})
-_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?)?Z?")
 _MOST_GAPS_A_ROW = 20
 
 
@@ -158,30 +156,9 @@ def _grouped(frame: Frame, by: str) -> Layout:
     return Layout(np.bincount(members)[order], [column.labels[c] for c in codes[order]], rows, by)
 
 
-def _read_times(frame: Frame, name: str) -> NDArray[Any] | None:
-    if (numbers := as_numbers(frame[name])) is not None:
-        if not (np.abs(numbers) < 2**62).all():
-            return None
-        return numbers.astype(np.int64) if (numbers == np.rint(numbers)).all() else numbers
-    column = as_text(name, frame[name])
-    if not all(map(_ISO_DATE.fullmatch, column.labels)):
-        return None
-    try:
-        dates = np.array([label.removesuffix("Z") for label in column.labels], "datetime64")
-    except ValueError:
-        return None
-    if not (dates != dates.astype("datetime64[D]")).any():
-        dates = dates.astype("datetime64[D]")
-        # Months and years differ in days, so count in whichever unit the dates keep to.
-        for unit in ("datetime64[Y]", "datetime64[M]"):
-            if any(((dates + shift).astype(unit) == dates + shift).all() for shift in (0, 1)):
-                return dates.astype(unit)[column.codes]
-    return dates[column.codes]
-
-
 def _timed(frame: Frame, layout: Layout, name: str, stated: bool) -> Layout | None:
     """The layout in the order of the column `name`, if that is stated or looks to be the time."""
-    times = _read_times(frame, name)
+    times = read_times(name, frame[name])
     if times is None and stated:
         raise InvalidInputError(
             f"{name!r} cannot be the time. Give every row a number, or a date such as 2024-01-31."

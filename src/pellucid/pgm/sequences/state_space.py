@@ -1,6 +1,7 @@
 """Linear-Gaussian state-space models."""
 
 import copy
+import operator
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from statistics import NormalDist
@@ -30,6 +31,7 @@ from pellucid.pgm.sequences.kalman import kalman_filter, smooth_back
 from pellucid.pgm.sequences.series import Series, read_series
 
 MAX_DIMENSIONS = 400  # Of the state, and of an observation.
+Matrices = tuple[Floats, Floats, Floats, Floats, Floats, Floats]
 _MATRICES = (
     *("transition", "transition_noise", "observation", "observation_noise"),
     *("start_mean", "start_covariance"),
@@ -110,9 +112,9 @@ class StateSpaceModel:
         self.free_parameters = free_parameters or n * (2 * n + 2 + m) + m * (m + 3) // 2
 
     @property
-    def matrices(self) -> tuple[Floats, ...]:
+    def matrices(self) -> Matrices:
         """What `kalman_filter` takes, in its order."""
-        return tuple(getattr(self, name) for name in _MATRICES)
+        return operator.attrgetter(*_MATRICES)(self)
 
     def read(
         self, data: Data, lengths: ArrayLike | None = None, by: str = "", time: str = ""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +14,7 @@ from pellucid.pgm.em import Expectation, Fitted, Search, climb
 from pellucid.pgm.parameters import Floats, Integers, generator, require_between
 from pellucid.pgm.sequences.kalman import kalman_filter
 from pellucid.pgm.sequences.series import Series, training_series
-from pellucid.pgm.sequences.state_space import MAX_DIMENSIONS, StateSpaceModel
+from pellucid.pgm.sequences.state_space import MAX_DIMENSIONS, Matrices, StateSpaceModel
 from pellucid.progress import Progress, silent
 
 # Both are multiples of the mean square change between steps.
@@ -114,15 +115,14 @@ def _fit_structural(
         notes.append(
             f"Variances of {column!r}: observation {part[3][0, 0]:.6g}, {', '.join(found)}."
         )
-    joined = [
+    joined: list[Any] = [
         np.concatenate(blocks) if blocks[0].ndim == 1 else block_diag(*blocks)
         for blocks in zip(*parts, strict=True)
     ]
     plain = len(columns) == 1 and columns[0] not in names
     states = [name if plain else f"{column} {name}" for column in columns for name in names]
-    model = StateSpaceModel(
-        states, columns, *joined, free_parameters=len(columns) * (len(drifting) + 1)
-    )
+    model = StateSpaceModel(states, columns, *joined)
+    model.free_parameters = len(columns) * (len(drifting) + 1)
     return Fitted(
         model, float(model.log_likelihood(series).sum()), len(series.values), (), notes=notes
     )
@@ -136,7 +136,7 @@ def _likeliest(
     bounds: Integers,
     search: Search,
     progress: Progress,
-) -> tuple[Floats, ...]:
+) -> Matrices:
     """One column's matrices, with the variances that maximise its likelihood."""
     from scipy.optimize import minimize
 
@@ -146,7 +146,7 @@ def _likeliest(
     vague = np.eye(len(transition)) * _VAGUE * unit
     vague[0, 0] += 100 * seen.var()  # A later sequence may set out from anywhere in the range.
 
-    def matrices(deviations: Floats) -> tuple[Floats, ...]:
+    def matrices(deviations: Floats) -> Matrices:
         """Deviations, unlike log variances, keep a useful gradient close to zero."""
         noise = np.zeros_like(transition)
         noise[drifting, drifting] = unit * deviations[1:] ** 2
@@ -207,7 +207,7 @@ def _expect(series: Series, model: StateSpaceModel) -> Expectation[StateSpaceMod
         transition, noise = model.transition, model.transition_noise
         if moves:
             across = lagged + means[1:].T @ means[:-1] - means[firsts[1:]].T @ means[lasts[:-1]]
-            transition = np.linalg.solve(whole - square(lasts), across.T).T
+            transition = np.linalg.solve(whole - square(lasts), across.T).T.astype(np.float64)
             noise = _semidefinite((whole - square(firsts) - transition @ across.T) / moves)
         rows, variances = [], []
         for column, offset in zip(series.values.T, model.offset, strict=True):

@@ -157,12 +157,11 @@ def warm_up() -> None:
         MultivariateNormal("yz", [[0, 0]], [np.eye(2)]),
     ]
     hidden = HiddenMarkovModel("a", [1], [[1]], families)
-    # Its start is so faint that smoothing falls back on logarithms.
-    faint = HiddenMarkovModel(
-        "ab", [1, 1e-200], np.eye(2), [Normal("w", mean=[0, 1], variance=[1, 1])]
-    )
+    # The first of these has a faint belief, and the second must fall back on logarithms.
+    apart = [Normal("w", mean=[0, 99], variance=[1, 1])]
+    barred = [HiddenMarkovModel("ab", start, np.eye(2), apart) for start in np.eye(2)]
     level = StateSpaceModel("s", "y", [[1]], [[1]], [[1]], [[1]], [0], [[1]])
-    for model in (hidden, faint, level, MarkovChain("0", [], [[1]])):
+    for model in (hidden, *barred, level, MarkovChain("0", [], [[1]])):
         series = model.read(np.zeros((2, len(model.features))))
         model.sample_columns(2)
         for task in TASKS[model.kind]:
