@@ -1,5 +1,6 @@
 """Running ONNX graphs on onnxruntime, within the thread budget and with flat memory."""
 
+import ctypes
 import functools
 import re
 import threading
@@ -131,7 +132,14 @@ class Session:
                 f"The execution provider {self.provider} is installed but did not start. Check "
                 "its driver and libraries, or unset PELLUCID_EXECUTION_PROVIDER to use the CPU."
             )
+        return_freed_memory()
         return session
+
+
+def return_freed_memory() -> None:
+    """glibc keeps what loading a graph frees: as much again as the weights."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def execution_provider(name: str | None = None) -> str:

@@ -1,6 +1,7 @@
 """A session that, once it is busy, tries faster ways to run and keeps those that measure faster."""
 
 import logging
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -14,7 +15,7 @@ import onnx
 from pellucid.settings import load_settings
 from pellucid.threads import budget
 from pellucid.vision.batching import Batcher, Outputs, stacked
-from pellucid.vision.session import CPU, Feeds, Session
+from pellucid.vision.session import CPU, Feeds, Session, return_freed_memory
 from pellucid.vision.surgery import measure
 from pellucid.vision.winograd import with_winograd
 
@@ -77,11 +78,10 @@ class TunedSession(Session):
             batcher = None
             if self._rows_are_images(feeds) and _batching_pays(rewritten or self, feeds):
                 batcher = Batcher(rewritten or Session(self._path, lazy=True))
-            if rewritten:
-                rewritten.runtime(budget().cores)  # Now, rather than in the next lone request.
         self.plan = Plan(_signature(feeds), rewritten, batcher)
         if rewritten or batcher:
             self.release()
+        return_freed_memory()
         return self.plan
 
     def _count(self, signature: Signature, seconds: float, feeds: Feeds) -> None:
@@ -105,21 +105,30 @@ class TunedSession(Session):
     def _faster_graph(self, feeds: Feeds) -> Session | None:
         if self.provider != CPU:
             return None
-        graph = self._read_graph()
-        if graph.ByteSize() > _MAX_TUNED_BYTES:
-            return None
-        faster = with_winograd(graph, measure(graph, feeds)[0])
-        if faster is None:
-            return None
-        session = Session(faster.SerializeToString(), lazy=True)
-        (before, expected), (after, found) = trials((self, feeds), (session, feeds))
-        return session if before >= _REWRITE_GAIN * after and _same(found, expected) else None
+        with tempfile.TemporaryDirectory(prefix="pellucid-") as folder:
+            path = Path(folder, "rewritten.onnx")  # A file, so that no copy of it stays in memory.
+            if not _write_rewritten(self._read_graph(), feeds, path):
+                return None
+            session = Session(path, lazy=True)
+            (before, expected), (after, found) = trials((self, feeds), (session, feeds))
+            if before < _REWRITE_GAIN * after or not _same(found, expected):
+                return None
+            session.runtime(budget().cores)  # While the file is still there.
+            return session
 
     def _rows_are_images(self, feeds: Feeds) -> bool:
         """Whether these feeds are one image, and every input and output has the same open batch."""
         batches = {port.shape[0] if port.shape else None for port in (*self.inputs, *self.outputs)}
         shared = len(batches) == 1 and isinstance(batches.pop(), str)
         return shared and all(len(feed) == 1 for feed in feeds.values())
+
+
+def _write_rewritten(graph: onnx.ModelProto, feeds: Feeds, path: Path) -> bool:
+    if graph.ByteSize() > _MAX_TUNED_BYTES:
+        return False
+    if rewritten := with_winograd(graph, measure(graph, feeds)[0]):
+        onnx.save(rewritten, path)
+    return rewritten is not None
 
 
 def _batching_pays(session: Session, feeds: Feeds) -> bool:
