@@ -52,7 +52,7 @@ $(BIN)/python:
 
 # Programs that some tests drive. Those tests skip where one cannot be had.
 .venv/tools: | $(BIN)/python
-	-scripts/system_package.sh "chromium chromium-browser google-chrome" chromium chromium
+	-scripts/system_package.sh chromedriver chromium-driver chromedriver
 	-[ "$$(uname)" != Linux ] || scripts/system_package.sh strace strace strace
 	-micromamba create --quiet --yes --prefix "$(CURDIR)/.tools" --channel conda-forge \
 		docker-compose grpcurl kubernetes-client seaweedfs

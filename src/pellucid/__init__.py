@@ -1,5 +1,6 @@
 """Pellucid: an inference platform that shows why."""
 
+import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
@@ -9,14 +10,14 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from pellucid.client import Client
+    from pellucid.client.asynchronous import AsyncClient
 
-__all__ = ["Client"]
+__all__ = ["AsyncClient", "Client"]
 
 
 def __getattr__(name: str) -> Any:
     # Lazy, so that the engines and `pellucid --help` import no gRPC.
-    if name in __all__:
-        from pellucid import client
-
-        return getattr(client, name)
+    homes = {"Client": "pellucid.client", "AsyncClient": "pellucid.client.asynchronous"}
+    if name in homes:
+        return getattr(importlib.import_module(homes[name]), name)
     raise AttributeError(f"module 'pellucid' has no attribute {name!r}")

@@ -14,6 +14,8 @@ from pellucid.errors import PellucidError, require_extra
 def main(queues: tuple[str, ...], concurrency: int) -> None:
     """Run the jobs of QUEUES, as the PELLUCID_ variables say."""
     os.environ["PELLUCID_WORKER_QUEUES"] = ",".join(queues)  # For the pool's processes.
+    # A tuned session is a second copy of the model, which pays off just for steady traffic.
+    os.environ["PELLUCID_TUNING"] = "false"
     try:
         if "fit" in queues:
             require_extra("pomegranate", "pomegranate")

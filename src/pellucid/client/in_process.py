@@ -66,8 +66,8 @@ class InProcessChannel(Channel):
             operation.response.Pack(run(progress))
         except PellucidError as error:
             _end(operation, error)
-            raise
-        _end(operation, None)
+        else:
+            _end(operation, None)
         return operation
 
     def refresh(self, operation: Operation) -> Operation:

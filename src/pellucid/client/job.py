@@ -48,17 +48,20 @@ class Job(Generic[Result]):
         self._operation = self._channel.refresh(self._operation)
         return self
 
-    def wait(self, timeout: float | None = None, progress: Progress = silent) -> Result:
-        """The job's result, or its error raised. The job goes on if the time runs out."""
+    def settle(self, timeout: float | None = None, progress: Progress = silent) -> bool:
+        """Wait for the job to end, however it ends. False if the time ran out."""
         if not self._operation.done:
             self._operation = self._channel.follow(self._operation, timeout, progress)
-        elif not self._operation.WhichOneof("result"):  # Listed jobs come without their results.
-            self.refresh()
-        if not self._operation.done:
+        return self._operation.done
+
+    def wait(self, timeout: float | None = None, progress: Progress = silent) -> Result:
+        """The job's result, or its error raised. The job goes on if the time runs out."""
+        if not self.settle(timeout, progress):
             raise DeadlineExceededError(
-                f"The job {self.id} is still {self.state} after {timeout:g} s. Wait for it again, "
-                "or cancel it."
+                f"The job {self.id} is still {self.state}. Wait for it again, or cancel it."
             )
+        if not self._operation.WhichOneof("result"):  # Listed jobs come without their results.
+            self.refresh()
         if error := self.error:
             raise error
         return self._unpack(self._operation.response)

@@ -116,7 +116,7 @@ class RemoteChannel(Channel):
             left = max(end - time.monotonic(), 0.001)
             request = operations.WaitOperationRequest(name=operation.name, timeout=Duration())
             request.timeout.FromMicroseconds(round(min(step, left) * 1e6))
-            operation = retrying(min(OUTAGE_SECONDS, left))(self._operations.WaitOperation, request)
+            operation = retrying(OUTAGE_SECONDS)(self._operations.WaitOperation, request)
             job = JobMetadata.FromString(operation.metadata.value)
             waiting = "waiting for a worker" if job.state == JobMetadata.QUEUED else ""
             preview = (lambda job=job: job.preview) if job.preview else None
