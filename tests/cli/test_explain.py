@@ -156,6 +156,7 @@ def test_a_worker_gives_what_the_library_gives(method, client, catalog_model, fi
     why = client.explain(catalog_model, files / "scene.png", method, "cat").wait(60)
     expected = explain(load_model(files / "classifier.onnx"), scene(), method, "cat")
     np.testing.assert_allclose(why.values, expected.values, rtol=1e-3, atol=1e-6)
+    assert method in client.explanation_methods()
     assert why.layer == (expected.layer or "")
     assert why.overlay().size == (128, 96)
 

@@ -203,7 +203,7 @@ def test_progress_rises_and_can_cancel(model):
 
 def test_graphs_are_reused_and_dropped(model, tmp_path, monkeypatch):
     cache = graphs.SizedCache(1, lambda value: value.nbytes)
-    monkeypatch.setattr(graphs, "_cache", cache)
+    monkeypatch.setattr(graphs, "_cache", lambda: cache)
     for _ in range(3):
         explain(model, PHOTO)
     assert cache.misses == 1

@@ -68,6 +68,11 @@ class ExplainCalls(Calls):
         request = pb.DrawExplanationsRequest(images=images, max_side=max_side, format=image_format)
         return self._stub(ExplainServiceStub).DrawExplanations(request).picture
 
+    def explanation_methods(self) -> list[str]:
+        """The names that `method` takes."""
+        request = pb.ListExplanationMethodsRequest()
+        return list(self._stub(ExplainServiceStub).ListExplanationMethods(request).methods)
+
     def explainable_layers(
         self, model: str, image: Source | None = None, **card: Any
     ) -> pb.ListExplainableLayersResponse:

@@ -1,6 +1,6 @@
 """Graphs made from a model, kept in bounded memory because each takes a second to build."""
 
-import ctypes
+import functools
 import tempfile
 import threading
 import weakref
@@ -18,11 +18,11 @@ from pellucid.autodiff import Graph, Tensor, canonical, is_straight_through, sav
 from pellucid.autodiff.writing import Tuner
 from pellucid.cache import SizedCache
 from pellucid.explain.logits import hides_scores, logit_proto
+from pellucid.settings import load_settings
 from pellucid.threads import budget
 from pellucid.vision import Model
-from pellucid.vision.session import CPU, Session
+from pellucid.vision.session import CPU, Session, return_freed_memory
 
-CACHE_BYTES = 800 << 20
 # Measured on ResNets: tuned kernels are larger, and few of a run's tensors are alive at once.
 _WEIGHT_GROWTH, _LIVE_SHARE = 1.6, 1 / 8
 _MOST_WORKING_BYTES = 300 << 20
@@ -37,11 +37,15 @@ class Sized(Protocol):
 
 
 Built = TypeVar("Built", bound=Sized)
-_cache: SizedCache[Hashable, Sized] = SizedCache(CACHE_BYTES, lambda value: value.nbytes)
+
+
+@functools.cache
+def _cache() -> SizedCache[Hashable, Sized]:
+    return SizedCache(load_settings().graph_cache_mb << 20, lambda value: value.nbytes)
 
 
 def cached(key: Hashable, build: Callable[[], Built]) -> Built:
-    return cast("Built", _cache.get(key, build))
+    return cast("Built", _cache().get(key, build))
 
 
 def crowded() -> bool:
@@ -89,17 +93,11 @@ class Program(Session):
         with tempfile.TemporaryDirectory(prefix="pellucid-", ignore_cleanup_errors=True) as folder:
             self._model = Path(folder) / "graph.onnx"
             save_model(self._unopened, self._model, tune=self._tune)
-            _return_freed_memory()
+            return_freed_memory()
             runtime = super()._open(threads)
         self._unopened = {}
-        _return_freed_memory()
+        return_freed_memory()
         return runtime
-
-
-def _return_freed_memory() -> None:
-    """glibc keeps what building a graph frees: as much again as the weights."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
 
 
 @dataclass(frozen=True, eq=False)

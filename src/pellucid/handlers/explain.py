@@ -82,6 +82,11 @@ class ExplainHandler(Handler):
     ) -> pb.DrawExplanationsResponse:
         return pb.DrawExplanationsResponse(picture=draw(request, self.context.read, progress))
 
+    def list_explanation_methods(
+        self, request: pb.ListExplanationMethodsRequest, progress: Progress
+    ) -> pb.ListExplanationMethodsResponse:
+        return pb.ListExplanationMethodsResponse(methods=list(METHODS))
+
     def list_explainable_layers(
         self, request: pb.ListExplainableLayersRequest, progress: Progress
     ) -> pb.ListExplainableLayersResponse:

@@ -51,6 +51,11 @@ class ExplainServiceStub:
                 request_serializer=pellucid_dot_v1_dot_explain__pb2.ListExplainableLayersRequest.SerializeToString,
                 response_deserializer=pellucid_dot_v1_dot_explain__pb2.ListExplainableLayersResponse.FromString,
                 _registered_method=True)
+        self.ListExplanationMethods = channel.unary_unary(
+                '/pellucid.v1.ExplainService/ListExplanationMethods',
+                request_serializer=pellucid_dot_v1_dot_explain__pb2.ListExplanationMethodsRequest.SerializeToString,
+                response_deserializer=pellucid_dot_v1_dot_explain__pb2.ListExplanationMethodsResponse.FromString,
+                _registered_method=True)
 
 
 class ExplainServiceServicer:
@@ -78,6 +83,13 @@ class ExplainServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListExplanationMethods(self, request, context):
+        """Lists the names that `ExplainRequest.method` takes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ExplainServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -95,6 +107,11 @@ def add_ExplainServiceServicer_to_server(servicer, server):
                     servicer.ListExplainableLayers,
                     request_deserializer=pellucid_dot_v1_dot_explain__pb2.ListExplainableLayersRequest.FromString,
                     response_serializer=pellucid_dot_v1_dot_explain__pb2.ListExplainableLayersResponse.SerializeToString,
+            ),
+            'ListExplanationMethods': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListExplanationMethods,
+                    request_deserializer=pellucid_dot_v1_dot_explain__pb2.ListExplanationMethodsRequest.FromString,
+                    response_serializer=pellucid_dot_v1_dot_explain__pb2.ListExplanationMethodsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -179,6 +196,33 @@ class ExplainService:
             '/pellucid.v1.ExplainService/ListExplainableLayers',
             pellucid_dot_v1_dot_explain__pb2.ListExplainableLayersRequest.SerializeToString,
             pellucid_dot_v1_dot_explain__pb2.ListExplainableLayersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListExplanationMethods(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/pellucid.v1.ExplainService/ListExplanationMethods',
+            pellucid_dot_v1_dot_explain__pb2.ListExplanationMethodsRequest.SerializeToString,
+            pellucid_dot_v1_dot_explain__pb2.ListExplanationMethodsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -40,6 +40,8 @@ class ExplainServiceStub:
     """Draws a job's maps on their photos: one as an overlay, several as a contact sheet."""
     ListExplainableLayers: _grpc.UnaryUnaryMultiCallable[_explain_pb2.ListExplainableLayersRequest, _explain_pb2.ListExplainableLayersResponse]
     """Lists the feature maps on which the Grad-CAM family can be computed."""
+    ListExplanationMethods: _grpc.UnaryUnaryMultiCallable[_explain_pb2.ListExplanationMethodsRequest, _explain_pb2.ListExplanationMethodsResponse]
+    """Lists the names that `ExplainRequest.method` takes."""
 
 @_typing.type_check_only
 class ExplainServiceAsyncStub(ExplainServiceStub):
@@ -52,6 +54,8 @@ class ExplainServiceAsyncStub(ExplainServiceStub):
     """Draws a job's maps on their photos: one as an overlay, several as a contact sheet."""
     ListExplainableLayers: _aio.UnaryUnaryMultiCallable[_explain_pb2.ListExplainableLayersRequest, _explain_pb2.ListExplainableLayersResponse]  # type: ignore[assignment]
     """Lists the feature maps on which the Grad-CAM family can be computed."""
+    ListExplanationMethods: _aio.UnaryUnaryMultiCallable[_explain_pb2.ListExplanationMethodsRequest, _explain_pb2.ListExplanationMethodsResponse]  # type: ignore[assignment]
+    """Lists the names that `ExplainRequest.method` takes."""
 
 class ExplainServiceServicer(metaclass=_abc_1.ABCMeta):
     """Maps of which parts of a photo led a vision model to its answer."""
@@ -79,5 +83,13 @@ class ExplainServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_explain_pb2.ListExplainableLayersResponse, _abc.Awaitable[_explain_pb2.ListExplainableLayersResponse]]:
         """Lists the feature maps on which the Grad-CAM family can be computed."""
+
+    @_abc_1.abstractmethod
+    def ListExplanationMethods(
+        self,
+        request: _explain_pb2.ListExplanationMethodsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_explain_pb2.ListExplanationMethodsResponse, _abc.Awaitable[_explain_pb2.ListExplanationMethodsResponse]]:
+        """Lists the names that `ExplainRequest.method` takes."""
 
 def add_ExplainServiceServicer_to_server(servicer: ExplainServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
