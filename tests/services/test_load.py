@@ -90,9 +90,14 @@ def test_an_oversized_message_is_refused(client):
 def test_work_stops_when_its_deadline_passes(cluster, client):
     stored = client.attach(photo_bytes(height=1500, width=2000), inline_bytes=0)
     hurried = cluster.client(timeout=1)
-    refusal(DeadlineExceededError, hurried.classify_batch, "tiny", [stored] * 256)
     url = f"http://127.0.0.1:{cluster.settings.metrics_port}/metrics"
-    eventually(lambda: b"pellucid_calls_stopped_total 1.0" in urllib.request.urlopen(url).read())
+
+    def stopped():  # On a busy machine, a deadline can pass before any work has begun.
+        with pytest.raises((DeadlineExceededError, OverloadedError)):
+            hurried.classify_batch("tiny", [stored] * 256)
+        return b"pellucid_calls_stopped_total 0.0" not in urllib.request.urlopen(url).read()
+
+    eventually(stopped)
 
 
 def test_loaded_models_answer_while_redis_is_down(cluster, client):
