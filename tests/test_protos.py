@@ -8,7 +8,7 @@ from pellucid import errors
 from pellucid.api import SERVICES
 from pellucid.handlers.methods import methods_of
 from pellucid.status import from_item_error, from_status, to_item_error, to_status
-from scripts import protos
+from scripts import api_docs, protos
 
 ERRORS = [kind for kind in vars(errors).values() if getattr(kind, "reason", None)]
 
@@ -43,3 +43,7 @@ def test_every_rpc_has_a_handler(service):
 def test_an_error_crosses_the_wire_as_itself(kind):
     for back in (from_status(to_status(kind("why"))), from_item_error(to_item_error(kind("why")))):
         assert (type(back), str(back)) == (kind, "why")
+
+
+def test_the_api_reference_is_that_of_the_protos():
+    assert api_docs.PAGE.read_text() == api_docs.render(), "run `make protos`"
