@@ -16,10 +16,10 @@ from tests.autodiff.architectures import export, with_live_weights
 from tests.autodiff.checker import distance
 
 SIZE = 224
-# Each with the calls that fill about a fifth of a second. Weights are random: time ignores them.
+# Each with the calls that fill about a fifth of a second. Names without `hf-hub:` are untrained.
 MODELS = {
-    "ResNet-18": ("resnet18", 4),
-    "ResNet-50": ("resnet50", 2),
+    "ResNet-18": ("hf-hub:timm/resnet18.a1_in1k", 4),
+    "ResNet-50": ("hf-hub:timm/resnet50.a1_in1k", 2),
     "MobileNetV3": ("mobilenetv3_large_100", 10),
     "EfficientNet-B0": ("efficientnet_b0", 6),
     "ViT-B/16": ("vit_base_patch16_224", 1),
@@ -34,7 +34,9 @@ def _session(model: Path | bytes) -> onnxruntime.InferenceSession:
 
 def _measure(architecture: str, calls: int, path: Path) -> Iterator[object]:
     torch.manual_seed(0)
-    module = with_live_weights(timm.create_model(architecture), SIZE)
+    trained = architecture.startswith("hf-hub:")
+    module = timm.create_model(architecture, pretrained=trained).eval().requires_grad_(False)
+    module = module if trained else with_live_weights(module, SIZE)
     forward = _session(export(module, SIZE, path, dynamo=False))
     start = time.perf_counter()
     backward = _session(vjp(path, "logits", ["input"]).SerializeToString())

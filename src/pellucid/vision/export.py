@@ -143,6 +143,8 @@ def _first_faithful(subject: _Subject) -> bytes:
             for output, shape in zip(model.graph.output, shapes, strict=True):
                 stated = ["batch" if any_batch else 1, *shape]
                 output.type.CopyFrom(onnx.helper.make_tensor_type_proto(_FLOAT, stated))
+            if any_batch:
+                model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"
             data = model.SerializeToString()
             _check(data, {subject.input: checked.numpy()}, expected)
         except Exception as error:  # The exporters' errors share no narrower base.

@@ -41,8 +41,10 @@ class Axis(NamedTuple):
         read = shifts[rows, taps] // self.stride
         if not read.size:
             return range(0), read
-        first = int(read.min())
-        offsets = range(first, int(read.max()) + 1, int(np.gcd.reduce(read - first)) or 1)
+        first, step = int(read.min()), int(np.gcd.reduce(read - read[0])) or 1
+        if first == step == 1:
+            first = 0  # A tap of zeros is cheaper than cutting the input.
+        offsets = range(first, int(read.max()) + 1, step)
         table = np.full((len(phases), len(offsets)), -1)
         table[rows, (read - first) // offsets.step] = taps
         return offsets, table
@@ -62,6 +64,11 @@ def _convolve(
 ) -> Tensor:
     """A convolution whose pads may be negative."""
     x = pad(x, [min(n, 0) for n in before], [min(n, 0) for n in after])
+    copies = (
+        weights.size == rest["group"] and weights.value is not None and np.all(weights.value == 1)
+    )
+    if copies and max(before + after) <= 0 and "strides" not in rest:
+        return x
     return op("Conv", x, weights, pads=[max(n, 0) for n in before + after], **rest)
 
 
