@@ -79,6 +79,23 @@ def test_pyagrum_and_pgmpy_read_what_we_write(tmp_path, suffix, names):
         np.testing.assert_allclose(np.moveaxis(cpd.values, 0, -1), variable.table)
 
 
+@pytest.mark.parametrize("suffix", ["bif", "bifxml", "net", "xdsl", "uai"])
+def test_we_read_what_pyagrum_writes(tmp_path, suffix):
+    gum = pytest.importorskip("pyagrum")
+    theirs = gum.fastBN("b[3]->d[2]<-a[2];c[4]->d")
+    gum.saveBN(theirs, str(path := tmp_path / f"a.{suffix}"))
+    ours = read_network(path)
+    name = {str(node): theirs.variable(node).name() for node in theirs.nodes()}
+    for variable in ours.variables:
+        family = [name.get(node, node) for node in (variable.name, *variable.parents[::-1])]
+        table = theirs.cpt(family[0]).reorganize(family).toarray()
+        np.testing.assert_allclose(variable.table, table, atol=1e-5)
+    if suffix == "xdsl":
+        path.write_text(path.read_text().replace('app="aGrUM 3', 'app="aGrUM 9'))
+        with pytest.raises(UnsupportedError, match="as BIF"):
+            read_network(path)
+
+
 @pytest.mark.parametrize("name", ["a.yaml", "a.json"])
 def test_gaussian_networks_are_saved_exactly(name):
     network = read_model(GAUSSIAN_YAML.encode(), "a.yaml")

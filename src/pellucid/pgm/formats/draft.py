@@ -19,6 +19,10 @@ from pellucid.pgm.network import (
     Variable,
 )
 
+AGRUM_ORDER = (
+    "aGrUM wrote this file, so its tables were read with the first parent varying fastest."
+)
+
 Floats = NDArray[np.float64]
 Shape = tuple[int, ...]
 
@@ -75,6 +79,7 @@ class Definition:
 class Draft:
     name: str = ""
     learned_structure: bool = False
+    notes: list[str] = field(default_factory=list)
     states: dict[str, Sequence[str]] = field(default_factory=dict)
     lines: dict[str, int] = field(default_factory=dict)
     definitions: dict[str, Definition] = field(default_factory=dict)
@@ -116,7 +121,7 @@ class Draft:
                 for node, states in self.states.items()
                 for definition in [self.definitions[node]]
             ]
-            return Network(variables, self.name, self.learned_structure)
+            return Network(variables, self.name, self.learned_structure, self.notes)
         except NodeError as error:
             culprit = self.definitions[error.variable]
             row_line = None if error.row is None else culprit.row_line(error.row)

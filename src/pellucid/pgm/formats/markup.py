@@ -12,6 +12,7 @@ from defusedxml.ElementTree import DefusedXMLParser
 
 from pellucid.errors import InvalidInputError, LimitExceededError, UnsupportedError
 from pellucid.pgm.formats.draft import (
+    AGRUM_ORDER,
     Definition,
     Draft,
     Floats,
@@ -109,7 +110,10 @@ def _read_xmlbif(network: Element) -> Network:
 
 
 def _read_xdsl(root: Element) -> Network:
-    draft = Draft(root.get("id", ""))
+    writer = next((genie.get("app", "") for genie in root.iterfind("extensions/genie")), "")
+    # aGrUM 3.3 orders tables against the standard. What its other releases do is unchecked.
+    by_agrum = writer.startswith("aGrUM 3.3.")
+    draft = Draft(root.get("id", ""), notes=[AGRUM_ORDER] if by_agrum else [])
     for element in root.iterfind("dynamic/*"):
         raise not_modelled(_line(element), element.get("id", ""), "a temporal node")
     for element in root.iterfind("nodes/*"):
@@ -118,7 +122,12 @@ def _read_xdsl(root: Element) -> Network:
             kind = "temporal" if element.get("dynamic") else element.tag
             raise not_modelled(line, node, f"a node of the type {kind!r}")
         states = [state.get("id", "") for state in element.iterfind("state")]
-        parents = _text(element, "parents").split()
+        parents = _text(element, "parents").split()[:: -1 if by_agrum else 1]
+        if len(parents) > 1 and writer.startswith("aGrUM") and not by_agrum:
+            raise UnsupportedError(
+                f"line {line}: {writer[:40]} may have written the rows of {node!r} in its own "
+                "order, and not GeNIe's. Save the network from there as BIF."
+            )
         draft.declare(node, states, line)
         if element.tag == "cpt":
             draft.define_flat(node, parents, _text(element, "probabilities").split(), line)

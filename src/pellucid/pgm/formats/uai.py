@@ -2,10 +2,14 @@
 
 import bisect
 import itertools
+import re
 
 from pellucid.errors import InvalidInputError, LimitExceededError, UnsupportedError
-from pellucid.pgm.formats.draft import Draft, LineError
+from pellucid.pgm.formats.draft import AGRUM_ORDER, Draft, LineError
 from pellucid.pgm.network import MAX_TABLE_ENTRIES, Network
+
+# aGrUM orders tables against the standard. Its spacing and comments tell its files apart.
+_AGRUM_START = re.compile(r"BAYES\n(\d+)\n(?:\d+ )++\n\1\n(?:(?:\d+ )++  # .+\n)++\n\n")
 
 
 class _Words:
@@ -54,7 +58,8 @@ def read(text: str) -> Network:
     words = _Words(text)
     if (header := words.take(1)[0].upper()) not in ("BAYES", "MARKOV"):
         raise LineError(words.line, "A UAI file starts with BAYES or MARKOV. Add that line.")
-    draft = Draft()
+    by_agrum = _AGRUM_START.match(text)
+    draft = Draft(notes=[AGRUM_ORDER] if by_agrum else [])
     sizes = words.integers(words.count())
     if sum(sizes) > min(len(words), MAX_TABLE_ENTRIES):
         raise LimitExceededError(
@@ -71,7 +76,7 @@ def read(text: str) -> Network:
             if not scope:
                 raise LineError(line, "This table is over no variables. Remove it.")
             *parents, child = map(str, scope)
-            draft.define_flat(child, parents, table, line)
+            draft.define_flat(child, parents[::-1] if by_agrum else parents, table, line)
         return draft.build()
     except InvalidInputError as error:
         if header == "BAYES":

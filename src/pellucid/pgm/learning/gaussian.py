@@ -150,7 +150,7 @@ def _batches(rows: Floats, gaps: NDArray[np.bool_]) -> Iterator[tuple[Floats, Fl
     for count in np.unique(missing).tolist():
         block = np.column_stack([np.ones(np.sum(missing == count)), rows[missing == count]])
         if not count:  # A QR factor has the same sums of products, in no more rows than columns.
-            block = np.linalg.qr(block, "r")
+            block = np.asarray(np.linalg.qr(block, "r"))
         columns = gaps[missing == count].nonzero()[1].reshape(len(block), count)
         step = max(_BATCH_NUMBERS // max(count**2, width), 1)
         for start in range(0, len(block), step):

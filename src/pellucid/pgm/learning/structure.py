@@ -1,6 +1,7 @@
 """What a user can say about a structure, and what a fit gives back."""
 
 import math
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -12,7 +13,7 @@ from pellucid.pgm.em import Fitted
 from pellucid.pgm.graph.dag import count_parameters
 from pellucid.pgm.names import Names
 from pellucid.pgm.network import MAX_PARENTS, topological_order
-from pellucid.pgm.tables import Table
+from pellucid.pgm.tables import Table, read_table
 
 HILL_CLIMB, CHOW_LIU, EXACT = SEARCHES = ("hill-climb", "chow-liu", "exact")
 
@@ -112,6 +113,9 @@ def stated_parents(
 
 
 def as_table(data: Any) -> Table:
+    """From a table, a file's path, or columns by name."""
+    if isinstance(data, str | os.PathLike):
+        return read_table(data)
     table = data if isinstance(data, Table) else Table.from_columns(data)
     if not len(table):
         raise InvalidInputError(f"{table.name} has no rows. Add the data.")

@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +35,23 @@ def looks_numeric(text: str) -> bool:
     return any(number.fullmatch(text.translate(_TYPOGRAPHY)) for number in _NUMBER.values())
 
 
+class _Numerals(Sequence[str]):
+    """Numbers from memory, made into text only if something reads them as text."""
+
+    def __init__(self, values: NDArray[np.float64]) -> None:
+        self.values = values
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._texts[index]
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        return list(map(_text, self.values.tolist()))
+
+
 @dataclass(frozen=True, eq=False)
 class Column:
     """Cell `i` holds `labels[codes[i]]`, so each distinct text is interpreted only once."""
@@ -46,6 +65,9 @@ class Column:
     @classmethod
     def of(cls, name: str, values: Iterable[object]) -> "Column":
         """A column of any values. None and NaN become blank cells."""
+        if getattr(values, "dtype", None) == np.float64:
+            distinct, places = np.unique(np.asarray(values), return_inverse=True)
+            return cls(name, _Numerals(distinct), places.astype(np.int32))
         position: dict[str, int] = {}
         codes = [position.setdefault(_text(value), len(position)) for value in values]
         return cls(name, list(position), np.array(codes, np.int32))
@@ -109,6 +131,13 @@ class Column:
 
     def numbers(self, missing: Collection[str] = MISSING_MARKERS) -> NDArray[np.float64]:
         """The cells as finite numbers, with NaN for the missing. Reads decimal commas too."""
+        unmarked = missing is MISSING_MARKERS  # Other markers could be numbers, like -999.
+        if (
+            isinstance(self.labels, _Numerals)
+            and unmarked
+            and not np.isinf(self.labels.values).any()
+        ):
+            return self.labels.values[self.codes]
         present = np.flatnonzero(~np.array(self._absent(missing), bool))
         words = [self.labels[code] for code in present.tolist()]
         values = np.full(len(self.labels), np.nan)

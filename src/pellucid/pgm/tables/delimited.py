@@ -125,13 +125,13 @@ class DelimitedFile:
                 if len(cells) != width:
                     if width > 1 and not "".join(cells).strip():
                         continue
-                    if 0 < len(cells) < width or "".join(cells[width:]).strip():
+                    if (cells and any(self.header[len(cells) :])) or "".join(cells[width:]).strip():
                         errors[len(rows)] = (
                             f"Line {self._line} has {len(cells)} cell(s), not {width}. "
                             "Add the missing separators, or quote a cell that holds one."
                         )
                         cells = []
-                    cells = cells[:width] or [""] * width
+                    cells = (cells + [""] * width)[:width]
                 rows.append(cells)
                 lines.append(self._line)
         except csv.Error:

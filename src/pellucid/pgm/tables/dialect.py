@@ -41,9 +41,10 @@ def sniff(text: str, name: str) -> Dialect:
         rows = _sample(text, separator)[bool(declared) :]
         if (start := _header_index(rows)) is None:
             continue
+        if _looks_like_data(*rows[start:]):  # So what stands above it was no title.
+            start = next(index for index, row in enumerate(rows) if row.filled)
         header, *body = rows[start:]
-        below_title = any(row.filled for row in rows[:start])
-        if len(header.cells) < 2 or (below_title and _all_numbers(header)):
+        if len(header.cells) < 2:
             continue
         if separator == " " and not (body and _all_numbers(body[0])):
             continue
@@ -79,6 +80,12 @@ def _header_index(rows: list[_Row]) -> int | None:
         if not (lone or comment or (narrow and (set_apart or 2 * row.filled < width))):
             return index
     return None
+
+
+def _looks_like_data(row: _Row, *below: _Row) -> bool:
+    others = (other.cells for other in below if other.cells != row.cells)
+    recurs = any(a and a == b for cells in others for a, b in zip(row.cells, cells, strict=False))
+    return recurs or _all_numbers(row)
 
 
 def _filled_below(rows: list[_Row], index: int) -> int:
