@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated, Literal
 
 import msgspec
@@ -156,20 +157,11 @@ class Attacker:
     def perturb(self, plan: AttackPlan, raising: bool, progress: Progress) -> Pixels:
         """Every step is a whole image, prepared as Classify would, so rounding undoes nothing."""
         subject, photo, epsilon = self._subject, self._photo, plan.epsilon
-        card = subject.card
-        against_rest = card.classes > 1 and not _independent(card)
         stride = np.int16(plan.stride if raising else -plan.stride)
         low, high = np.maximum(photo, epsilon) - epsilon, np.minimum(photo, 255 - epsilon) + epsilon
-        image, tensor = photo.copy(), subject.tensor
+        image = photo.copy()
         for step in range(plan.step_count if epsilon else 0):
-            if step:
-                tensor = subject.model.prepare(image).tensor.astype(np.float32, copy=False)
-            gradient = self.gradients.of_class(tensor, self._target, against_rest)
-            if not np.isfinite(gradient).all() or not (step or gradient.any()):
-                raise UnsupportedError(
-                    "The model's gradient on this photo is zero or not finite, so the attack would "
-                    "fail without showing that the model is robust. Check the model's preset."
-                )
+            gradient = self._slope(subject.model.prepare(image).tensor) if step else self._first
             for band, slope in self._pixels.bands(subject.planes(gradient)):
                 moved = ((slope > 0).view(np.int8) - (slope < 0).view(np.int8)) * stride + image[
                     band
@@ -177,3 +169,26 @@ class Attacker:
                 image[band] = np.minimum(np.maximum(moved, low[band]), high[band])
             progress((step + 1) / plan.step_count, f"step {step + 1} of {plan.step_count}")
         return image
+
+    @cached_property
+    def _first(self) -> Floats:
+        """The gradient on the photo itself, which every epsilon starts from."""
+        if not (gradient := self._slope(self._subject.tensor)).any():
+            raise _no_gradient("zero")
+        return gradient
+
+    def _slope(self, tensor: Floats) -> Floats:
+        card = self._subject.card
+        against_rest = card.classes > 1 and not _independent(card)
+        tensor = tensor.astype(np.float32, copy=False)
+        gradient = self.gradients.of_class(tensor, self._target, against_rest)
+        if not np.isfinite(gradient).all():
+            raise _no_gradient("not finite")
+        return gradient
+
+
+def _no_gradient(fault: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"The model's gradient on this photo is {fault}, so the attack would fail without showing "
+        "that the model is robust. Check the model's preset."
+    )

@@ -99,7 +99,7 @@ def measure_robustness(
         graphs.add(attacker.gradients.description)
         right: list[list[bool]] = []
         for plan in plans:
-            # A photo that is classed wrongly as it stands needs no attack.
+            # A photo that is classed wrongly as it stands is its own example.
             if right and not right[0][0]:
                 right.append(right[0])
                 continue

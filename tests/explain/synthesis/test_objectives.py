@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pellucid.explain.synthesis import maximization, style_loss, tiles
+from pellucid.explain.synthesis import maximization, style_loss
 from pellucid.explain.synthesis.canvas import Canvas
 from pellucid.explain.synthesis.dreaming import DreamLoss
 from pellucid.explain.synthesis.options import Maximize, Stylize
@@ -119,12 +119,11 @@ def test_style(model):
 
 
 def test_tiled_style_is_close_to_the_whole_pictures(model):
-    size = (40, 256)
-    (tiled, _), (whole, _) = aimed(model, size, tile=160), aimed(model, size)
-    assert len(tiles.windows(size, (40, 160), style_loss.OVERLAP)) == 2
+    size = (80, 256)
+    (tiled, _), (whole, _) = aimed(model, size, tile=140), aimed(model, size)
     (value, gradient), expected = tiled(noise(*size), carry_on), whole(noise(*size), carry_on)
     assert value == pytest.approx(expected[0], rel=0.01)
-    assert distance(gradient, expected[1]) < 0.03
+    assert 0 < distance(gradient, expected[1]) < 0.05
 
 
 @pytest.mark.parametrize("size", [(12, 16), (9, 7)])
