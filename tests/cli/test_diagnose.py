@@ -70,7 +70,8 @@ def test_photos_and_findings_match_enumeration(cli, folder):
 def test_an_unclear_frame_is_smoothed_over(cli, folder):
     frames = ["cat", "unclear", "cat"]
     lines = diagnose(cli, folder, "desk-frames.yaml", frames, "--prior", "uniform").stdout
-    _, label, _, state, *_ = lines.splitlines()[3].split()
+    (unclear,) = (line for line in lines.splitlines() if "unclear.png" in line)
+    _, label, _, state, *_ = unclear.split()
     assert (label, state) == ("green", "cat")
 
 
