@@ -119,6 +119,7 @@ class Session:
         options.intra_op_num_threads = threads
         options.log_severity_level = 4  # Errors arrive as exceptions.
         options.enable_mem_pattern = False  # It keeps a plan for every input size ever seen.
+        options.enable_mem_reuse = False  # It holds dead buffers that the arena would reuse sooner.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         options.add_session_config_entry(
             "session.intra_op.spin_duration_us", str(_SPIN_MICROSECONDS)
