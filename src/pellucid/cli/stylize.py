@@ -38,8 +38,8 @@ def _choice(name: str, *choices: str) -> Any:
 @_choice("--optimizer", "lbfgs", "adam")
 @number("--size", int, "Scale a larger photo down to this longer side (1024).")
 @number("--scales", int, "How many sizes to work at, each twice the last (from about 128).")
-@search_options("Steps at the last size (20). Smaller ones take more.")
-@number("--tile", int, "The longest side that the network sees at once (640).")
+@search_options("Steps at the last size (20). Smaller ones take more.", 0.15)
+@number("--tile", int, "A picture with more pixels than this square is worked in tiles (520).")
 @picture_options
 def command(image: Path, style: Path, **options: Any) -> None:
     """Repaint IMAGE in the style of the picture STYLE."""

@@ -50,10 +50,10 @@ def picture_options(command: Command) -> Command:
     return together(output, card_options, job_options, json_option)(command)
 
 
-def search_options(steps: str) -> Any:
+def search_options(steps: str, rate: float) -> Any:
     return together(
         number("--steps", int, steps),
-        number("--learning-rate", float, "Adam's step (0.05)."),
+        number("--learning-rate", float, f"Adam's step ({rate})."),
         number("--seed", int, "The same seed gives the same picture (0)."),
     )
 
@@ -71,7 +71,7 @@ def _channels_option(default: str) -> Any:
 _channels_argument = click.argument("channels", nargs=-1, required=True, callback=_indices)
 _maximize_options = together(
     number("--size", int, "The picture's longer side (that of the model's input)."),
-    search_options("Steps for each picture (256)."),
+    search_options("Steps for each picture (256).", 0.04),
     picture_options,
 )
 

@@ -209,7 +209,7 @@ class MaximizeRequest(_message.Message):
     steps: _builtins.int
     """Steps for each picture. The default is 256."""
     learning_rate: _builtins.float
-    """Adam's step. The default is 0.05."""
+    """Adam's step. The default is 0.04."""
     seed: _builtins.int
     """The same seed gives the same picture."""
     @_builtins.property
@@ -302,9 +302,9 @@ class DreamRequest(_message.Message):
     steps: _builtins.int
     """Steps at each octave. The default is 12."""
     learning_rate: _builtins.float
-    """Adam's step. The default is 0.05."""
+    """Adam's step. The default is 0.25."""
     tile: _builtins.int
-    """The longest side that the network sees at once. The default is 384."""
+    """The longest side that the network sees at once. The default is 256."""
     seed: _builtins.int
     """The same seed gives the same picture."""
     @_builtins.property
@@ -424,9 +424,9 @@ class StylizeRequest(_message.Message):
     default is 20.
     """
     learning_rate: _builtins.float
-    """Adam's step. The default is 0.05."""
+    """Adam's step. The default is 0.15."""
     tile: _builtins.int
-    """The longest side that the network sees at once. The default is 640."""
+    """A picture with more pixels than a square of this side is worked in tiles. The default is 520."""
     seed: _builtins.int
     """Seeds the noise."""
     @_builtins.property

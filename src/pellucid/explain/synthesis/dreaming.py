@@ -1,11 +1,13 @@
 """DeepDream: amplifying whatever some layers already see in a photo."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from pellucid.autodiff import gradient, placeholder, stop_gradient
+from pellucid.explain.graphs import Program, cached
 from pellucid.explain.layers import Size
 from pellucid.explain.options import check_options
 from pellucid.explain.synthesis import tiles
@@ -27,8 +29,10 @@ from pellucid.progress import Progress, silent
 from pellucid.vision import Model
 from pellucid.vision.images import ImageSource, Photo
 
-_DEPTH = 0.7
-_DECAY = 1.0
+DEPTH = 0.7
+_DECAY = 0.65
+_MOMENTUM = 0.4
+_FADE = 12
 _LONGEST_WAVE = 32
 
 
@@ -37,63 +41,74 @@ def dream(
 ) -> Synthesis:
     """Raise the sum of squared activations, an octave at a time. `options.Dream` has the options.
 
-    The objective is that sum over the number of pixels.
+    The objective is that sum over the number of pixels, in the tiles of the last step.
     """
     plan = check_options(Dream, options)
     photo = Photo(image)
     size = fitted(photo.size, plan.size)
     decoded = photo.decode(size)
-    trunk = Trunk(model, survey(model, plan.layers).choose(plan.depth, _DEPTH))
-    random = np.random.default_rng(plan.seed)
+    trunk = Trunk(model, survey(model, plan.layers).choose(plan.depth, DEPTH))
     octaves = pyramid(size, plan.octaves, plan.octave_scale)
+    loss = DreamLoss(trunk, octaves[-1], plan.tile, np.random.default_rng(plan.seed))
     stages = shares(progress, [height * width for height, width in octaves])
     detail = np.zeros((3, *octaves[0]), np.float32)
     for number, (octave, stage) in enumerate(zip(octaves, stages, strict=True), 1):
         # Only what was dreamt is enlarged, so the photo stays sharp.
         plain = from_photo(decoded, octave)
         canvas = Canvas(plain + resized(detail, octave), _DECAY, _LONGEST_WAVE)
-        picture, value = optimize(
+        picture, values = optimize(
             canvas,
-            DreamLoss(trunk, octave, plan.tile, random),
-            adam(canvas.blank(), plan.learning_rate),
+            loss,
+            adam(canvas.blank(), plan.learning_rate, momentum=_MOMENTUM),
             plan.steps,
             stage,
             f"octave {number} of {len(octaves)}, ",
         )
         detail = picture - plain
-    return Synthesis(to_pixels(resized(picture, size)), trunk.names, objective=-value)
+    return Synthesis(to_pixels(resized(picture, size)), trunk.names, objective=-values[-1])
 
 
 class DreamLoss:
-    """Minus the sum of squared activations, over the number of pixels.
+    """Minus the sum of squared activations, over the number of pixels, for pictures up to `size`.
 
-    With `random`, each call shifts the picture round by another amount. That moves the tiles'
-    seams, and the grid of the network's strides, so that neither shows.
+    One graph, for one size of tile, serves every octave. With `random`, each call shifts the
+    picture round by another amount, so that neither the tiles' seams nor the network's strides
+    show, and takes only as many tiles as the picture has room for.
     """
 
     def __init__(
         self, trunk: Trunk, size: Size, tile: int, random: np.random.Generator | None = None
     ) -> None:
-        shape = tiles.tile_size(size, tile)
-        self._windows, self._random = tiles.windows(size, shape), random
-        image = placeholder("image", picture_shape(shape))
-        layers = trunk.features(image)
-        # With one factor held still, the gradient is half the square's, and takes no arithmetic.
-        sums = [(layer * stop_gradient(layer)).sum([2, 3], keepdims=True).sum() for layer in layers]
-        total = sum(sums[1:], sums[0])
-        outputs = {"total": total, "half": gradient(total, [image])[0]}
-        self._program = program(outputs, len(self._windows) > 1)
-        self._pixels = len(self._windows) * shape[0] * shape[1]
+        self._tile, self._random = (min(size[0], tile), min(size[1], tile)), random
+        tiled = self._tile != size
+        # The gradient is steepest against a tile's edge, where it would draw a line.
+        self._fade = tiles.fade(self._tile, _FADE if random else 1)
+
+        def build() -> Program:
+            image = placeholder("image", picture_shape(self._tile))
+            # With one factor held still, the gradient is half the square's and costs nothing.
+            squares = (layer * stop_gradient(layer) for layer in trunk.features(image))
+            first, *rest = (each.sum([2, 3], keepdims=True).sum() for each in squares)
+            total = sum(rest, first)
+            return program({"total": total, "half": gradient(total, [image])[0]}, tiled)
+
+        self._program = cached((trunk.key, "dream", self._tile, tiled), build)
 
     def __call__(self, picture: Floats, report: Callable[[], None]) -> tuple[float, Floats]:
-        shift = self._random.integers(picture.shape[1:]) if self._random else np.zeros(2, int)
-        shifted = np.roll(picture, shift, (1, 2))
+        _, height, width = picture.shape
+        shift = self._random.integers((height, width)) if self._random else np.zeros(2, int)
+        shifted = tiles.filled(np.roll(picture, shift, (1, 2)), self._tile, "wrap")
+        windows = tiles.windows(shifted.shape[1:], self._tile)
+        if self._random:
+            pairs = max(round(height * width / math.prod(self._tile) / 2), 1)
+            chosen = self._random.permutation(len(windows))[: 2 * pairs]
+            windows = [windows[index] for index in chosen]
         results = tiles.each(
-            lambda window: self._program({"image": shifted[window][None]}), self._windows, report
+            lambda window: self._program({"image": shifted[window][None]}), windows, report
         )
-        total, half = 0.0, np.zeros_like(picture)
-        for window, result in zip(self._windows, results, strict=True):
+        total, half = 0.0, np.zeros_like(shifted)
+        for window, result in zip(windows, results, strict=True):
             total += float(result["total"])
-            half[window] += result["half"][0]
-        half *= -2 / self._pixels
-        return -total / self._pixels, np.roll(half, -shift, (1, 2))
+            half[window] += result["half"][0] * self._fade
+        pixels = len(windows) * math.prod(self._tile)
+        return -total / pixels, np.roll(half[:, :height, :width] * (-2 / pixels), -shift, (1, 2))

@@ -26,10 +26,11 @@ from pellucid.vision.inspection import inspect
 from pellucid.vision.layers import find_layer
 
 _DEPTH = 0.65
-_DECAY = 1.0
+_DECAY = 1.2
 _NOISE = 0.01
-_JITTER = 0.04  # Of the side.
-_ZOOM = 1.15
+# Shares of the side. With less, a ResNet tucks a class away in the corners.
+_JITTER, _CLASS_JITTER = 0.05, 0.22
+_ZOOM = 1.2
 _TURN = math.radians(10)
 _SMALLEST_PANEL = 128
 _RECTIFIERS = ("Relu", "Clip")
@@ -41,13 +42,14 @@ class Aim(NamedTuple):
     label: str
     number: int
     weights: Floats
+    jitter: float
     box: tuple[int, int, int, int] | None = None
 
 
 def maximize(model: Model, *, progress: Progress = silent, **options: Any) -> Synthesis:
     """A picture for each of `classes` or `channels`. `options.Maximize` has the options."""
     plan = check_options(Maximize, options)
-    response, aims = (_classes if plan.classes else _channels)(model, plan)
+    response, aims = aims_of(model, plan)
     done = [0.0] * len(aims)
 
     def paint(position: int) -> tuple[Pixels, Panel]:
@@ -62,7 +64,7 @@ def maximize(model: Model, *, progress: Progress = silent, **options: Any) -> Sy
         random = np.random.default_rng([plan.seed, aim.number])
         canvas = Canvas(grey(response.size), _DECAY, max(response.size))
         start = random.normal(0, _NOISE, canvas.blank().shape).astype(np.float32)
-        search = adam(start, plan.learning_rate)
+        search = adam(start, plan.learning_rate, plan.steps)
         picture, _ = optimize(canvas, response.loss(aim, random), search, plan.steps, report)
         done[position] = 1
         value = -response.loss(aim)(picture, lambda: None)[0]
@@ -96,24 +98,36 @@ class Response:
 
     def loss(self, aim: Aim, random: np.random.Generator | None = None) -> Loss:
         """Without `random`, the network sees the picture as it is."""
-        x1, y1, x2, y2 = aim.box or (0, 0, *self.size[::-1])
-        extent = np.array(self.size[::-1])
-        centre = np.array([x1 + x2, y1 + y2]) / 2 - extent / 2
-        reach = max(_JITTER * max(x2 - x1, y2 - y1), 1)
-        rows, columns = ((np.arange(n) + 0.5) / n - 0.5 for n in self._seen)
-        points = (columns * extent[0] + 1j * rows[:, None] * extent[1]).astype(np.complex64)
+        view = self.views(aim, random)
 
         def evaluate(picture: Floats, _: Callable[[], None]) -> tuple[float, Floats]:
-            turn, zoom, *shift = random.uniform(-1, 1, 4) if random else (0, 0, 0, 0)
-            # On points as complex numbers, one product turns and zooms.
-            factor = complex(_ZOOM**zoom * np.exp(1j * _TURN * turn))
-            offset = complex(*centre) * (1 - factor) + complex(*shift) * reach
-            grid = (points * factor + offset)[None, ..., None].view(np.float32)
-            grid *= (2 / extent).astype(np.float32)
-            found = self._program({"image": picture[None], "grid": grid, "weights": aim.weights})
+            found = self._program({"image": picture[None], "grid": view(), "weights": aim.weights})
             return float(found["loss"]), found["gradient"][0]
 
         return evaluate
+
+    def views(self, aim: Aim, random: np.random.Generator | None = None) -> Callable[[], Floats]:
+        """Each call gives another grid of where in the picture the network's pixels lie."""
+        x1, y1, x2, y2 = aim.box or (0, 0, *self.size[::-1])
+        extent = np.array(self.size[::-1])
+        centre = complex(*(np.array([x1 + x2, y1 + y2]) - extent) / 2)
+        reach = max(aim.jitter * max(x2 - x1, y2 - y1), 1)
+        rows, columns = ((np.arange(n) + 0.5) / n - 0.5 for n in self._seen)
+        points = (columns * extent[0] + 1j * rows[:, None] * extent[1]).astype(np.complex64)
+
+        def view() -> Floats:
+            turn, zoom, *shift = random.uniform(-1, 1, 4) if random else (0, 0, 0, 0)
+            # On points as complex numbers, one product turns and zooms.
+            factor = complex(_ZOOM**zoom * np.exp(1j * _TURN * turn))
+            moved = points * factor + (centre * (1 - factor) + complex(*shift) * reach)
+            grid: Floats = moved[None, ..., None].view(np.float32) * np.float32(2 / extent)
+            return grid
+
+        return view
+
+
+def aims_of(model: Model, plan: Maximize) -> tuple[Response, list[Aim]]:
+    return (_classes if plan.classes else _channels)(model, plan)
 
 
 def _classes(model: Model, plan: Maximize) -> tuple[Response, list[Aim]]:
@@ -130,7 +144,7 @@ def _classes(model: Model, plan: Maximize) -> tuple[Response, list[Aim]]:
     for index in indices:
         weights = np.zeros(response.shape, np.float32)
         weights.flat[0 if card.two_sided else index] = -1 if card.two_sided and not index else 1
-        aims.append(Aim(card.label(index).split(",")[0], index, weights))
+        aims.append(Aim(card.label(index).split(",")[0], index, weights, _CLASS_JITTER))
     return response, aims
 
 
@@ -164,7 +178,10 @@ def _channels(model: Model, plan: Maximize) -> tuple[Response, list[Aim]]:
             )
         places, label = places[:, row, column], f"unit {{}} at {row},{column}"
         box = _field(model, layer, row, column, size)
-    aims = [Aim(label.format(n), n, np.zeros(response.shape, np.float32), box) for n in channels]
+    aims = [
+        Aim(label.format(n), n, np.zeros(response.shape, np.float32), _JITTER, box)
+        for n in channels
+    ]
     for aim in aims:
         aim.weights.flat[places[aim.number]] = 1 / places[aim.number].size
     return response, aims

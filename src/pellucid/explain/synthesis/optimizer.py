@@ -18,7 +18,8 @@ Loss: TypeAlias = Callable[[Floats, Callable[[], None]], tuple[float, Floats]]
 Search: TypeAlias = Generator[tuple[Floats, Floats], tuple[float, Floats], None]
 """Yields the parameters to try and the best so far, and is sent the first's loss and gradient."""
 
-_MEAN_DECAY, _SQUARE_DECAY = 0.9, 0.999
+_SQUARE_DECAY = 0.999
+_SETTLING_SHARE = 0.3
 _HISTORY = 12
 _HISTORY_BYTES = 1 << 28
 _FIRST_STEP = 0.02
@@ -27,10 +28,10 @@ _SUFFICIENT_DECREASE = 1e-4
 
 def optimize(
     canvas: Canvas, loss: Loss, search: Search, steps: int, progress: Progress, stage: str = ""
-) -> tuple[Floats, float]:
-    """The picture after `steps` evaluations of the loss, and the lowest that the last few had."""
+) -> tuple[Floats, list[float]]:
+    """The picture after `steps` evaluations of the loss, and their values."""
     trial, best = next(search)
-    values: deque[float] = deque(maxlen=3)
+    values = []
     for step in range(steps):
         picture, pull_back = canvas.paint(trial)
         report = _reporter(progress, step / steps, f"{stage}step {step + 1} of {steps}", picture)
@@ -43,7 +44,7 @@ def optimize(
             )
         values.append(value)
         trial, best = search.send((value, pull_back(gradient)))
-    return canvas.paint(best)[0], min(values)
+    return canvas.paint(best)[0], values
 
 
 def _reporter(progress: Progress, done: float, note: str, picture: Floats) -> Callable[[], None]:
@@ -56,16 +57,18 @@ def shares(progress: Progress, costs: list[int]) -> list[Progress]:
     return [part_of(progress, start, stop) for start, stop in itertools.pairwise(ends)]
 
 
-def adam(parameters: Floats, rate: float) -> Search:
+def adam(parameters: Floats, rate: float, steps: float = math.inf, momentum: float = 0.9) -> Search:
+    """Given `steps`, it slows over the last of them, so that the picture settles."""
     mean, square = np.zeros_like(parameters), np.zeros_like(parameters)
     for step in itertools.count(1):
         _, gradient = yield parameters, parameters
         # At unit length, steps keep their size while the activations grow by orders of magnitude.
         gradient /= max(math.sqrt(_dot(gradient, gradient)), 1e-30)
-        mean += (1 - _MEAN_DECAY) * (gradient - mean)
+        mean += (1 - momentum) * (gradient - mean)
         square += (1 - _SQUARE_DECAY) * (gradient * gradient - square)
-        unbiased = math.sqrt(1 - _SQUARE_DECAY**step) / (1 - _MEAN_DECAY**step)
-        parameters -= (rate * unbiased) * mean / (np.sqrt(square) + 1e-12)
+        unbiased = math.sqrt(1 - _SQUARE_DECAY**step) / (1 - momentum**step)
+        settling = min((1 - (step - 1) / steps) / _SETTLING_SHARE, 1)
+        parameters -= (rate * unbiased * settling) * mean / (np.sqrt(square) + 1e-12)
 
 
 def lbfgs(parameters: Floats) -> Search:

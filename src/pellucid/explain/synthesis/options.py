@@ -83,7 +83,7 @@ class Maximize(Struct, frozen=True):
     position: Indices = ()
     size: Side | None = None
     steps: Count = 256
-    learning_rate: Rate = 0.05
+    learning_rate: Rate = 0.04
     seed: Seed = 0
 
     def __post_init__(self) -> None:
@@ -106,8 +106,8 @@ class Dream(Struct, frozen=True):
     octaves: Annotated[int, Meta(ge=1, le=12)] = 4
     octave_scale: Annotated[float, Meta(ge=1.1, le=4)] = 1.4
     steps: Count = 12
-    learning_rate: Rate = 0.05
-    tile: Tile = 384
+    learning_rate: Rate = 0.25
+    tile: Tile = 256
     seed: Seed = 0
 
     def __post_init__(self) -> None:
@@ -129,8 +129,8 @@ class Stylize(Struct, frozen=True):
     size: Side = 1_024
     scales: Annotated[int, Meta(ge=1, le=6)] | None = None
     steps: Count = 20
-    learning_rate: Rate = 0.05
-    tile: Tile = 640
+    learning_rate: Rate = 0.15
+    tile: Tile = 520
     seed: Seed = 0
 
     def __post_init__(self) -> None:

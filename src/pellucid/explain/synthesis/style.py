@@ -13,7 +13,6 @@ from pellucid.explain.synthesis.canvas import (
     Floats,
     fitted,
     from_photo,
-    grey,
     pyramid,
     resized,
     to_pixels,
@@ -31,9 +30,10 @@ from pellucid.vision.images import ImageSource, Photo
 _COARSEST_SIDE = 128
 _MOST_EXTRA_STEPS = 4
 _STYLE_STRIDE, _CONTENT_STRIDE = 16, 8
-_DECAY = 0.5
+_DECAY = 0.75
 _LONGEST_WAVE = 64
 _NOISE = 0.1
+_COLOUR_FLOOR = 1e-3  # A variance. Without it, a grey photo's noise would be made into colour.
 
 
 def stylize(
@@ -58,10 +58,10 @@ def stylize(
     # Coarse steps are cheap, and do most of the work.
     steps = [plan.steps * min(2**n, _MOST_EXTRA_STEPS) for n in reversed(range(len(scales)))]
     stages = shares(progress, [n * math.prod(s) for n, s in zip(steps, scales, strict=True)])
-    picture = from_photo(content, scales[0])
+    picture = recoloured(from_photo(content, scales[0]), style_at(painting, scales[0], 1))
     if plan.start == "noise":
-        noise = np.random.default_rng(plan.seed).normal(0, _NOISE, picture.shape)
-        picture = grey(scales[0]) + noise.astype(np.float32)
+        noise = np.random.default_rng(plan.seed).normal(0, _NOISE, scales[0])
+        picture = picture.mean((1, 2), keepdims=True) + noise.astype(np.float32)
     for number, (scale, stage) in enumerate(zip(scales, stages, strict=True)):
         name = f"scale {number + 1} of {len(scales)}, "
         loss = StyleLoss(trunk, plan, scale)
@@ -72,10 +72,14 @@ def stylize(
         )
         canvas = Canvas(resized(picture, scale), _DECAY, _LONGEST_WAVE)
         start = canvas.blank()
-        search = lbfgs(start) if plan.optimizer == "lbfgs" else adam(start, plan.learning_rate)
-        picture, value = optimize(canvas, loss, search, steps[number], stage, name)
+        search = (
+            lbfgs(start)
+            if plan.optimizer == "lbfgs"
+            else adam(start, plan.learning_rate, steps[number])
+        )
+        picture, values = optimize(canvas, loss, search, steps[number], stage, name)
         del loss  # Before the next is built.
-    return Synthesis(to_pixels(resized(picture, size)), trunk.names, objective=value)
+    return Synthesis(to_pixels(resized(picture, size)), trunk.names, objective=min(values))
 
 
 def choose_layers(model: Model, plan: Stylize) -> list[FeatureMap]:
@@ -95,3 +99,16 @@ def style_at(painting: Image.Image, size: Size, scale: float) -> Floats:
     box = round(left), round(top), math.ceil(left + width), math.ceil(top + height)
     shape = max(round(height * zoom), MIN_SIDE), max(round(width * zoom), MIN_SIDE)
     return from_photo(painting.crop(box), shape)
+
+
+def recoloured(picture: Floats, style: Floats) -> Floats:
+    """`picture` with the mean and covariance of the style's colours, which saves many steps."""
+
+    def spread(colours: Floats, power: float) -> Any:
+        values, vectors = np.linalg.eigh(np.cov(colours) + _COLOUR_FLOOR * np.eye(3))
+        return vectors * values**power @ vectors.T
+
+    ours, theirs = picture.reshape(3, -1), style.reshape(3, -1)
+    centred = ours - ours.mean(1, keepdims=True)
+    moved = spread(theirs, 0.5) @ spread(ours, -0.5) @ centred + theirs.mean(1, keepdims=True)
+    return np.asarray(moved, np.float32).reshape(picture.shape)

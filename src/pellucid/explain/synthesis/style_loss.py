@@ -5,19 +5,40 @@ from typing import Any
 
 import numpy as np
 
-from pellucid.autodiff import Tensor, gradient, op, placeholder, stop_gradient
+from pellucid.autodiff import Tensor, constant, gradient, op, placeholder, stop_gradient
 from pellucid.explain.layers import Size
 from pellucid.explain.synthesis import tiles
 from pellucid.explain.synthesis.canvas import Floats
 from pellucid.explain.synthesis.options import Stylize
 from pellucid.explain.synthesis.trunk import Trunk, picture_shape, program
 
-OVERLAP = 64
-CONTENT_UNIT = 0.05
-SMOOTHNESS_UNIT = 1.0
+OVERLAP = 48
+CONTENT_UNIT = 0.1
+SMOOTHNESS_UNIT = 0.3
 _TINY = 1e-12
 Report = Callable[[], None]
 Feeds = dict[str, Floats]
+
+
+class _Programs:
+    """For one tile, `measure` gives its features and Gram matrices, and `step` its gradient."""
+
+    def __init__(self, trunk: Trunk, tile: Size, tiled: bool) -> None:
+        image = placeholder("image", picture_shape(tile))
+        content, *styles = trunk.features(image)
+        share = placeholder("share", (1, 1, *tile)) if tiled else None
+        grams = {name: _gram(x, share) for name, x in zip(_gram_names(trunk), styles, strict=True)}
+        self.measure = program({"content": content, **grams}, tiled)
+
+        error = content - placeholder("content", content.shape)
+        fit = (_weighted(error, share) * stop_gradient(error)).sum() * placeholder("pull", ())
+        style = constant(0.0)
+        for name, gram in grams.items():
+            miss = gram - placeholder(name, gram.shape)
+            style += (placeholder(f"{name} weights", gram.shape) * (miss * miss)).sum()
+        # One factor of each product of features is held still, which halves work and gradient.
+        (half,) = gradient(fit + style, [image])
+        self.step = program({"fit": fit, "style": style, "half": half}, tiled)
 
 
 class StyleLoss:
@@ -31,27 +52,13 @@ class StyleLoss:
 
     def __init__(self, trunk: Trunk, plan: Stylize, size: Size) -> None:
         self._plan, self._size = plan, size
-        self._tile = tiles.tile_size(size, plan.tile, OVERLAP)
+        fits = size[0] * size[1] <= plan.tile**2
+        self._tile = size if fits else tiles.tile_size(size, plan.tile * 3 // 4, OVERLAP)
         self._tiled = self._tile != size
         self._windows, self._shares = self._cover(size)
-        image = placeholder("image", picture_shape(self._tile))
-        content, *styles = trunk.features(image)
-        self._grams = [f"gram {number}" for number in range(len(styles))]
-        self._weights = dict(zip(self._grams, plan.weights(len(styles)), strict=True))
-        share = placeholder("share", (1, 1, *self._tile)) if self._tiled else None
-        grams = {name: _gram(x, share) for name, x in zip(self._grams, styles, strict=True)}
-        self._measure = program({"content": content, **grams}, self._tiled)
-
-        error = content - placeholder("content", content.shape)
-        fit = (_weighted(error, share) * stop_gradient(error)).sum() * placeholder("pull", ())
-        style = sum(
-            (placeholder(f"{name} weights", gram.shape) * (miss * miss)).sum()
-            for name, gram in grams.items()
-            for miss in [gram - placeholder(name, gram.shape)]
-        )
-        # One factor of each product of features is held still, which halves work and gradient.
-        (half,) = gradient(fit + style, [image])
-        self._step = program({"fit": fit, "style": style, "half": half}, self._tiled)  # type: ignore[dict-item]
+        self._grams = _gram_names(trunk)
+        self._weights = dict(zip(self._grams, plan.weights(len(self._grams)), strict=True))
+        self._programs = _Programs(trunk, self._tile, self._tiled)
         self._targets: Feeds = {}
         self._contents: list[Floats] = []
 
@@ -61,8 +68,7 @@ class StyleLoss:
         energy = np.mean([np.square(part, dtype=np.float64).sum() for part in self._contents])
         pull = CONTENT_UNIT * self._plan.content_weight / max(energy, _TINY)
         self._targets = {"pull": np.array(pull, np.float32)}
-        short = np.maximum(np.subtract(self._tile, style.shape[1:]), 0)
-        style = np.pad(style, [(0, 0), (0, short[0]), (0, short[1])], "symmetric")
+        style = tiles.filled(style, self._tile, "symmetric")
         for name, gram in self._summed(self._parts(style, report)).items():
             self._targets[name] = gram
             self._targets[f"{name} weights"] = self._weights[name] * entry_weights(gram)
@@ -76,7 +82,7 @@ class StyleLoss:
             for name in self._grams if parts else ():
                 feeds[name] = feeds[name] - whole[name] + parts[index][name]
             tile = picture[self._windows[index]][None]
-            return self._step({**feeds, "image": tile, "share": self._shares[index]})
+            return self._programs.step({**feeds, "image": tile, "share": self._shares[index]})
 
         value, slope = roughness(picture, SMOOTHNESS_UNIT * self._plan.smoothness)
         results = tiles.each(step, range(len(self._windows)), report)
@@ -97,7 +103,8 @@ class StyleLoss:
         covering, shares = (self._windows, self._shares) if own else self._cover(picture.shape[1:])
 
         def measure(index: int) -> Feeds:
-            found = self._measure({"image": picture[covering[index]][None], "share": shares[index]})
+            feeds = {"image": picture[covering[index]][None], "share": shares[index]}
+            found = self._programs.measure(feeds)
             if not self._tiled:  # This graph takes no shares, so the windows count alike.
                 found |= {name: found[name] / len(covering) for name in self._grams}
             return found
@@ -109,14 +116,14 @@ class StyleLoss:
 
 
 def entry_weights(gram: Floats) -> Floats:
-    """Weights for a Gram matrix's squared errors, under which a blank picture's add up to 1."""
+    """Weights for a Gram matrix's squared errors, under which a blank picture's add up to 1.
+
+    They even out the channels, or the few loud ones of a ResNet would be all that counts.
+    """
     energy = np.diag(gram).astype(np.float64)
-    scale = 1 / (energy + EVEN * energy.mean() + _TINY)
+    scale = 1 / (energy + energy.mean() + _TINY)
     weights = np.outer(scale, scale)
     return np.asarray(weights / max((weights * gram * gram).sum(), _TINY), np.float32)
-
-
-EVEN = 1.0
 
 
 def roughness(picture: Floats, weight: float) -> tuple[float, Floats]:
@@ -129,6 +136,10 @@ def roughness(picture: Floats, weight: float) -> tuple[float, Floats]:
     slope[:, :, :-1] -= across
     slope *= 2 * weight / picture.size
     return weight * float(np.square(down).sum() + np.square(across).sum()) / picture.size, slope
+
+
+def _gram_names(trunk: Trunk) -> list[str]:
+    return [f"gram {number}" for number in range(1, len(trunk.names))]
 
 
 def _weighted(layer: Tensor, share: Tensor | None) -> Tensor:

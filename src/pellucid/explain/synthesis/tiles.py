@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -38,13 +38,24 @@ def windows(size: Sequence[int], tile: Size, overlap: int = 0) -> list[Window]:
 def shares(size: Sequence[int], covering: Sequence[Window], overlap: int) -> list[Floats]:
     """How much of each of its pixels each window answers for. They fade where windows meet."""
     _, rows, columns = covering[0]
-    fades = [np.minimum(np.arange(n) + 1, n - np.arange(n)) for n in (rows.stop, columns.stop)]
     # Cubed, so that cells next to a window's edge, which see its padding, count for nothing.
-    weight = np.outer(*(np.minimum(fade / max(overlap, 1), 1) ** 3 for fade in fades))
+    weight = fade((rows.stop, columns.stop), max(overlap, 1)).astype(np.float64) ** 3
     total = np.zeros(size)
     for window in covering:
         total[window[1:]] += weight
     return [(weight / total[window[1:]]).astype(np.float32) for window in covering]
+
+
+def fade(tile: Size, width: int) -> Floats:
+    """Weights that rise from a tile's edges to 1 over `width` pixels."""
+    rises = (np.minimum(np.arange(n) + 1, n - np.arange(n)).clip(max=width) / width for n in tile)
+    return np.outer(*rises).astype(np.float32)
+
+
+def filled(picture: Floats, tile: Size, mode: Literal["wrap", "symmetric"]) -> Floats:
+    """The picture, continued down and across if it is smaller than a tile."""
+    rows, columns = np.maximum(np.subtract(tile, picture.shape[1:]), 0)
+    return np.pad(picture, [(0, 0), (0, rows), (0, columns)], mode) if rows or columns else picture
 
 
 def each(
@@ -60,4 +71,4 @@ def each(
 
 
 def _count(side: int, length: int, overlap: int) -> int:
-    return 1 if side <= length else math.ceil((side - overlap) / max(length - overlap, 1))
+    return 1 + math.ceil(max(side - length, 0) / max(length - overlap, length // 2))

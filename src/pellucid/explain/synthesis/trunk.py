@@ -31,6 +31,10 @@ class Trunk:
         self._model, self._layers = model, layers
         self.names = [layer.name for layer in layers]
 
+        card = model.card
+        scaling = card.pixel_range, card.mean, card.std, card.channel_order, card.layout
+        self.key = model.network.key, scaling, *self.names
+
         def build() -> _Piece:
             proto = cut(model.proto(), self.names)
             return _Piece(proto, proto.ByteSize())
