@@ -8,6 +8,8 @@ RUN --mount=target=/source pip install /source
 
 FROM installed AS base
 USER 10001
+# numba keeps kernels by CPU model. On another, a service compiles them again before it is ready.
+RUN python -m pellucid_services vision --warm-up
 CMD ["python", "-m", "pellucid_services", "vision"]
 
 FROM installed AS pomegranate
@@ -15,6 +17,5 @@ FROM installed AS pomegranate
 ARG PIP_EXTRA_INDEX_URL
 RUN --mount=target=/source pip install "/source[pomegranate]"
 USER 10001
-# numba keeps kernels by CPU model. On another, the service compiles them again before it is ready.
 RUN python -m pellucid_services query --warm-up
 CMD ["python", "-m", "pellucid_services", "query"]

@@ -46,7 +46,7 @@ class Settings(msgspec.Struct, frozen=True, rename=lambda name: _PREFIX + name.u
     execution_provider: str = "CPUExecutionProvider"
     tuning: bool = True
     model_cache_mb: Positive = 2048
-    graph_cache_mb: Positive = 640
+    graph_cache_mb: Positive = 800
     query_memory_mb: Positive = 4096
     max_calls: Positive = 32
     max_queued_jobs: Positive = 10_000
