@@ -3,10 +3,22 @@ import pytest
 import torch
 from hypothesis import assume, given
 from hypothesis import strategies as st
+from onnx.helper import make_node
 from torch.nn import functional
 
 from tests.autodiff.cases import CASES
-from tests.autodiff.checker import Varied, case, check, distance, noise, pull_back, w, x
+from tests.autodiff.checker import (
+    Case,
+    Varied,
+    case,
+    check,
+    distance,
+    model_of,
+    noise,
+    pull_back,
+    w,
+    x,
+)
 
 
 @pytest.mark.parametrize("example", CASES, ids=[example.operator for example in CASES])
@@ -74,6 +86,33 @@ def test_any_max_pool_breaks_ties_as_torch_does(size, kernel, strides, padded, c
     agrees_with_torch(
         case("MaxPool", flat, **window),
         lambda image: functional.max_pool2d(image, kernel, strides, pads, ceil_mode=ceil),
+    )
+
+
+@given(
+    pairs(20, 33),
+    pairs(1, 7),
+    pairs(1, 3),
+    st.sampled_from([(3, 1), (3, 0), (2, 0)]),
+    st.booleans(),
+)
+def test_any_stem_on_an_image_with_flat_regions(size, kernel, strides, pool, ceil):
+    pads, (side, margin) = [k // 2 for k in kernel], pool
+    image, weights = np.round(x(2, 3, *size).value), np.round(4 * w(16, 3, *kernel))
+    window = {"kernel_shape": [side] * 2, "pads": [margin] * 4, "ceil_mode": int(ceil)}
+    nodes = [
+        make_node("Conv", ["in0", "weights"], ["conv"], strides=strides, pads=pads * 2),
+        make_node("Relu", ["conv"], ["relu"]),
+        make_node("MaxPool", ["relu"], ["out0"], strides=[2, 2], **window),
+    ]
+    feeds = {"in0": image}
+
+    def stem(leaf):
+        features = functional.conv2d(leaf, torch.tensor(weights), None, strides, pads).relu()
+        return functional.max_pool2d(features, side, 2, margin, ceil_mode=ceil)
+
+    agrees_with_torch(
+        Case("stem", model_of(nodes, feeds, ["out0"], {"weights": weights}), feeds), stem
     )
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pellucid.autodiff.arrays import BLOCK, pad, swap
-from pellucid.autodiff.rules.pieces import Part, Pieces
+from pellucid.autodiff.rules.pieces import Part, Pieces, merged
 from pellucid.autodiff.rules.rule import Rule, rule
 from pellucid.autodiff.runtime import Array, Shape
 from pellucid.autodiff.tensor import Node, Tensor, op
@@ -103,7 +103,7 @@ def _phases(
 
 def transposed_convolution(g: Tensor, weights: Tensor, group: int, axes: Sequence[Axis]) -> Part:
     """The gradient for the input of a convolution."""
-    channels, rank = weights.shape[1] * group, len(axes)
+    channels = weights.shape[1] * group
     strides = [axis.stride for axis in axes]
     every = [range(stride) for stride in strides]
     count = math.prod(strides)
@@ -118,13 +118,46 @@ def transposed_convolution(g: Tensor, weights: Tensor, group: int, axes: Sequenc
     stacked = _phases(g, weights, group, axes, every)
     if count == 1 or stacked is None:
         return stacked or {}
-    coarse = stacked.shape[2:]
+    return _interleaved(stacked, axes)
+
+
+def _interleaved(stacked: Tensor, axes: Sequence[Axis]) -> Tensor:
+    """Move the phases from the channels to their places."""
+    strides, rank = [axis.stride for axis in axes], len(axes)
+    batch, _, *coarse = stacked.shape
     fine = [n * stride for n, stride in zip(coarse, strides, strict=True)]
     for i in reversed(range(rank)):  # onnxruntime transposes quickly only one axis at a time.
         rows = stacked.reshape(-1, strides[i], math.prod(coarse[: i + 1]), math.prod(fine[i + 1 :]))
         stacked = swap(rows, 1, 2)
     excess = [axis.size - n for axis, n in zip(axes, fine, strict=True)]
-    return pad(stacked.reshape(-1, channels, *fine), [0] * rank, excess)
+    return pad(stacked.reshape(batch, -1, *fine), [0] * rank, excess)
+
+
+def stem_from_pieces(node: Node, parts: Sequence[Part]) -> Tensor | None:
+    """A first convolution's gradient, straight from the phases that the pool after it gives.
+
+    With so few channels there is nothing to lose by a longer stride, and it spares interleaving
+    the largest tensor of the network.
+    """
+    if node.op != "Conv" or any(x.value is None for x in node.operands[1:]):
+        return None
+    x, weights = node.operands[:2]
+    if x.shape[1] >= BLOCK or min(node.output.shape[2:]) < 4 or not (pieces := merged(parts)):
+        return None
+    size = node.output.shape
+    phases = itertools.product(*([range(0, n, 2), range(1, n, 2)] for n in size[2:]))
+    if not set(pieces) <= {(*map(range, size[:2]), *phase) for phase in phases}:
+        return None
+    terms, axes = [], axes_of(node.attributes, x.shape[2:], weights.shape[2:])
+    for window, piece in pieces.items():
+        wide = [
+            axis._replace(stride=axis.stride * 2, before=axis.before - axis.stride * r.start)
+            for axis, r in zip(axes, window[2:], strict=True)
+        ]
+        every = [range(axis.stride) for axis in wide]
+        terms.append(_phases(piece, weights, node.attributes.get("group", 1), wide, every))
+    found = [term for term in terms if term]
+    return _interleaved(sum(found[1:], found[0]), wide) if found else None
 
 
 def _without_scaling(g: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:

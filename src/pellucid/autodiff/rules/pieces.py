@@ -21,14 +21,26 @@ Part = Tensor | Pieces
 def total(parts: Sequence[Part], like: Tensor) -> Tensor:
     """The sum of the parts of one tensor's gradient."""
     terms = [part for part in parts if isinstance(part, Tensor)]
-    by_steps: dict[Shape, Pieces] = {}
-    for part in parts:
-        for window, piece in () if isinstance(part, Tensor) else part.items():
-            pieces = by_steps.setdefault(tuple(r.step for r in window), {})
-            pieces[window] = pieces[window] + piece if window in pieces else piece
-    for steps, pieces in by_steps.items():
+    for steps, pieces in _by_steps(parts).items():
         terms += _joined(pieces, like.shape) if max(steps) == 1 else _woven(pieces, like.shape)
     return functools.reduce(operator.add, terms) if terms else zeros(like.shape)
+
+
+def merged(parts: Sequence[Part]) -> Pieces | None:
+    """The sum of `parts`, if they are all pieces with the same steps."""
+    if any(isinstance(part, Tensor) for part in parts):
+        return None
+    groups = list(_by_steps(parts).values())
+    return groups[0] if len(groups) == 1 else None
+
+
+def _by_steps(parts: Sequence[Part]) -> dict[Shape, Pieces]:
+    groups: dict[Shape, Pieces] = {}
+    for part in parts:
+        for window, piece in () if isinstance(part, Tensor) else part.items():
+            pieces = groups.setdefault(tuple(r.step for r in window), {})
+            pieces[window] = pieces[window] + piece if window in pieces else piece
+    return groups
 
 
 def _joined(pieces: Pieces, shape: Shape) -> list[Tensor]:

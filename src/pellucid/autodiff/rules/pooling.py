@@ -9,7 +9,7 @@ import numpy as np
 from pellucid.autodiff.arrays import BLOCK, STEEP, expand_like, ramp, reshape_like, scaled
 from pellucid.autodiff.rules.convolution import Axis, axes_of, slide, transposed_convolution
 from pellucid.autodiff.rules.indexing import scatter_add
-from pellucid.autodiff.rules.pieces import Part, total
+from pellucid.autodiff.rules.pieces import Part, merged, total
 from pellucid.autodiff.rules.rule import Rule, rule
 from pellucid.autodiff.runtime import Spec, run
 from pellucid.autodiff.tensor import Node, Tensor, apply, constant, op
@@ -54,7 +54,7 @@ def _by_comparing(x: Tensor, y: Tensor, g: Tensor, axes: Sequence[Axis]) -> Part
             taken = g * ramp(shortfall, -STEEP, 1.0)
             g = scaled(taken, -1.0) + g
         parts.append(transposed_convolution(taken, constant(picker), channels, spans))
-    return total(parts, x)
+    return merged(parts) or total(parts, x)
 
 
 def _average_pool(node: Node, g: Tensor) -> Part:
