@@ -1,6 +1,7 @@
 import os
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -107,3 +108,16 @@ def test_a_lent_core_serves_another_thread():
     with budget, budget, budget.lent():
         assert list(budget.stream(str, range(20))) == [str(number) for number in range(20)]
     assert list(budget.map(str, [1])) == ["1"]
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs CPU affinity")
+def test_a_thread_that_waited_may_still_run_on_every_core():
+    budget = ThreadBudget(1)
+
+    def cores_allowed(_):
+        with budget:
+            time.sleep(0.001)
+            return os.sched_getaffinity(0)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(cores_allowed, range(20))) == [os.sched_getaffinity(0)] * 20

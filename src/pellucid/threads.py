@@ -1,10 +1,12 @@
 """One budget of cores for the process, shared by everything that computes."""
 
 import contextlib
+import ctypes
 import functools
 import math
 import os
 import queue
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -16,6 +18,7 @@ from pellucid.settings import load_settings
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_current_cpu = ctypes.PyDLL(None).sched_getcpu if sys.platform == "linux" else None
 
 
 class ThreadBudget:
@@ -37,13 +40,14 @@ class ThreadBudget:
         return len(self._depths) <= 1
 
     def __enter__(self) -> None:
-        me = threading.get_ident()
+        me = threading.get_native_id()
         with self._lock:
             if me in self._depths or len(self._depths) < self.cores:
                 self._depths[me] = self._depths.get(me, 0) + 1
                 return
             turn = threading.Lock()
             turn.acquire()
+            allowed = os.sched_getaffinity(0) if _current_cpu else set()
             self._waiting.append((me, turn))
         try:
             turn.acquire()
@@ -54,9 +58,11 @@ class ThreadBudget:
                     raise
             self.__exit__()
             raise
+        finally:
+            _place(me, allowed)
 
     def __exit__(self, *_: object) -> None:
-        me = threading.get_ident()
+        me = threading.get_native_id()
         with self._lock:
             self._depths[me] -= 1
             if self._depths[me]:
@@ -65,12 +71,15 @@ class ThreadBudget:
             if self._waiting:  # Handed straight over, so that no newcomer overtakes.
                 heir, turn = self._waiting.popleft()
                 self._depths[heir] = 1
+                # On a busy machine Linux would often wake it on a core that another holder is
+                # using, which measured a third slower. It frees itself once it is running.
+                _place(heir, {_current_cpu()} if _current_cpu else set())
                 turn.release()
 
     @contextlib.contextmanager
     def lent(self) -> Iterator[None]:
         """Give up this thread's core, if it holds one, and queue for it again afterwards."""
-        depth = self._depths.get(threading.get_ident(), 0)
+        depth = self._depths.get(threading.get_native_id(), 0)
         for _ in range(depth):
             self.__exit__()
         try:
@@ -84,7 +93,7 @@ class ThreadBudget:
 
         A thread that already holds the budget does the work itself, one item at a time.
         """
-        if threading.get_ident() in self._depths:
+        if threading.get_native_id() in self._depths:
             yield from map(work, items)
             return
         pending: deque[Future[Result]] = deque()
@@ -158,6 +167,12 @@ def cpu_quota(root: Path = Path("/")) -> int | None:
             if len(words) == 2 and words[0].isdigit():
                 quotas.append(math.ceil(int(words[0]) / int(words[1])))
     return min(quotas, default=None)
+
+
+def _place(thread: int, cpus: set[int]) -> None:
+    with contextlib.suppress(OSError, ValueError):  # It is only a hint, and a sandbox may refuse.
+        if cpus:
+            os.sched_setaffinity(thread, cpus)
 
 
 def _read(path: Path) -> str:
