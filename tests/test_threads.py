@@ -116,7 +116,7 @@ def test_a_thread_that_waited_may_still_run_on_every_core():
 
     def cores_allowed(_):
         with budget:
-            time.sleep(0.001)
+            sum(range(500_000))
             return os.sched_getaffinity(0)
 
     with ThreadPoolExecutor(4) as pool:

@@ -8,6 +8,7 @@ import os
 import queue
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,6 +19,7 @@ from pellucid.settings import load_settings
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_WORTH_PLACING_SECONDS = 0.002
 _current_cpu = ctypes.PyDLL(None).sched_getcpu if sys.platform == "linux" else None
 
 
@@ -32,6 +34,7 @@ class ThreadBudget:
         self.cores = cores
         self._lock = threading.Lock()
         self._depths: dict[int, int] = {}
+        self._since: dict[int, float] = {}
         self._waiting: deque[tuple[int, threading.Lock]] = deque()
 
     @property
@@ -44,6 +47,7 @@ class ThreadBudget:
         with self._lock:
             if me in self._depths or len(self._depths) < self.cores:
                 self._depths[me] = self._depths.get(me, 0) + 1
+                self._since.setdefault(me, time.thread_time())
                 return
             turn = threading.Lock()
             turn.acquire()
@@ -59,7 +63,9 @@ class ThreadBudget:
             self.__exit__()
             raise
         finally:
-            _place(me, allowed)
+            if _current_cpu and os.sched_getaffinity(0) != allowed:
+                _place(me, allowed)
+        self._since[me] = time.thread_time()
 
     def __exit__(self, *_: object) -> None:
         me = threading.get_native_id()
@@ -68,12 +74,15 @@ class ThreadBudget:
             if self._depths[me]:
                 return
             del self._depths[me]
+            now = time.thread_time()
+            worked = now - self._since.pop(me, now)
             if self._waiting:  # Handed straight over, so that no newcomer overtakes.
                 heir, turn = self._waiting.popleft()
                 self._depths[heir] = 1
                 # On a busy machine Linux would often wake it on a core that another holder is
                 # using, which measured a third slower. It frees itself once it is running.
-                _place(heir, {_current_cpu()} if _current_cpu else set())
+                if _current_cpu and worked > _WORTH_PLACING_SECONDS:
+                    _place(heir, {_current_cpu()})
                 turn.release()
 
     @contextlib.contextmanager
@@ -171,8 +180,7 @@ def cpu_quota(root: Path = Path("/")) -> int | None:
 
 def _place(thread: int, cpus: set[int]) -> None:
     with contextlib.suppress(OSError, ValueError):  # It is only a hint, and a sandbox may refuse.
-        if cpus:
-            os.sched_setaffinity(thread, cpus)
+        os.sched_setaffinity(thread, cpus)
 
 
 def _read(path: Path) -> str:
