@@ -1,9 +1,11 @@
 """What one operator gives: its types by ONNX's inference, its values by NumPy or onnxruntime."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+import threading
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeGuard
 
+import cachetools
 import numpy as np
 import onnx
 import onnxruntime
@@ -85,6 +87,19 @@ def _lone_node(
     return proto, {name: spec for name, spec in zip(names, inputs, strict=True) if spec}
 
 
+def _signature(
+    operator: str, inputs: Sequence[Spec | None], count: int, attributes: Mapping[str, Any]
+) -> Hashable:
+    types = [(*x[:2], _is_argument(x.value) and x.value.tobytes()) if x else None for x in inputs]
+    return operator, count, repr(attributes), *types
+
+
+def _is_argument(value: Array | None) -> TypeGuard[Array]:
+    return value is not None and value.size <= _LONGEST_ARGUMENT
+
+
+# Networks repeat their blocks, and a model is differentiated many times.
+@cachetools.cached(cachetools.LRUCache(8192), _signature, threading.Lock())
 def infer(
     operator: str, inputs: Sequence[Spec | None], count: int, attributes: Mapping[str, Any]
 ) -> list[Spec]:
@@ -98,7 +113,7 @@ def infer(
         values = {
             name: numpy_helper.from_array(spec.value)
             for name, spec in given.items()
-            if spec.value is not None and spec.value.size <= _LONGEST_ARGUMENT
+            if _is_argument(spec.value)
         }
         inferred = onnx.shape_inference.infer_node_outputs(found, proto, types, values)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, TypeError) as error:
