@@ -95,8 +95,9 @@ def test_its_commands_and_environment_make_a_working_stack(secrets_file, tmp_pat
         admin.add_model(demo.FUEL_GAUGE, "gauge")
         user = Client(settings=outside, token=secrets["PELLUCID_TOKEN"])
         best = user.classify("tiny", photo_bytes()).predictions[0]
-        for method in ("gradcam", "smoothgrad"):
-            assert user.explain("tiny", photo_bytes(), method).wait().target.label == best.label
+        for queue, samples in {"quick": 2, "long": 1000}.items():
+            job = user.explain("tiny", photo_bytes(), "smoothgrad", samples=samples)
+            assert (job.metadata.queue, job.wait().target.label) == (queue, best.label)
         assert user.query("gauge", {"Gauge": "empty"})["Tank"]["empty"] == pytest.approx(9 / 35)
         assert [queue.workers for queue in user.status().queues] == [1, 1, 1]
     finally:

@@ -66,15 +66,14 @@ def test_a_long_job_does_not_hold_up_a_quick_one_and_can_be_cancelled(client):
         job.cancel()
         refusal(CancelledError, job.wait)
     assert (queued.state, queued.metadata.attempts) == ("CANCELLED", 0)
-    assert (
-        client.explain(MODEL, photo_bytes(), "smoothgrad", samples=2).wait().method == "smoothgrad"
-    )
+    following = client.explain(MODEL, photo_bytes(), "smoothgrad", samples=1000)
+    assert (following.metadata.queue, following.wait().method) == ("long", "smoothgrad")
 
 
 def test_a_job_outlives_its_model(client, tmp_path):
     client.add_model(classifier_file(tmp_path, 5), "short-lived")
     blocker = await_state(endless_job(client, MODEL), "RUNNING")
-    job = client.explain_all("short-lived", [photo_bytes()], "smoothgrad", samples=2)
+    job = client.explain_all("short-lived", [photo_bytes()], "smoothgrad", samples=1000)
     client.remove_model("short-lived")
     client.add_model(classifier_file(tmp_path, 6), "short-lived")
     assert job.refresh().state == "QUEUED"

@@ -38,7 +38,7 @@ export async function visionView(page, signal, chosen) {
     show(results, waiting);
     try {
       const subject = { model, image: await upload(photo.file, turn), url: photo.url, signal: turn };
-      const why = whyPanel(subject, methods, kind);
+      const why = whyPanel(subject, methods);
       const { layer, list } = await answerers[kind](subject, why.explain);
       const stage = h("div", { class: "stage" }, h("img", { src: photo.url, alt: photo.file.name }), layer);
       show(results,

@@ -5,10 +5,9 @@ import { card, field, h, muted, picture, show, turns } from "./dom.js";
 
 const SIDE = 900;
 
-export function whyPanel({ model, image, url, signal }, methods, kind) {
+export function whyPanel({ model, image, url, signal }, methods) {
   const nextTurn = turns(signal);
-  const first = kind === "classify" ? "gradcam" : "hirescam";
-  const boxes = methods.map((method) => h("input", { type: "checkbox", value: method, checked: method === first, onchange: draw }));
+  const boxes = methods.map((method) => h("input", { type: "checkbox", value: method, onchange: draw }));
   const maps = h("div", { class: "maps" });
   const oninput = () => maps.style.setProperty("--opacity", opacity.value);
   const opacity = h("input", { name: "opacity", type: "range", min: 0, max: 1, step: 0.05, value: 1, oninput });
@@ -27,6 +26,7 @@ export function whyPanel({ model, image, url, signal }, methods, kind) {
 
   function draw() {
     const chosen = boxes.filter((box) => box.checked).map((box) => box.value);
+    if (!chosen.length) chosen.push(""); // The service picks the method that suits the task.
     for (const method of chosen) if (!figures.has(method)) figures.set(method, figure(method));
     show(maps, chosen.map((method) => figures.get(method)));
   }
@@ -34,14 +34,22 @@ export function whyPanel({ model, image, url, signal }, methods, kind) {
   function figure(method) {
     const stage = h("div", { class: "stage busy" }, h("img", { src: url, alt: "" }));
     const remark = muted("Working…");
+    const caption = h("b", {}, method);
+    const element = h("figure", {}, stage, h("figcaption", {}, caption, remark));
     overlay(method, target, turn)
       .then(({ drawn, about }) => {
-        stage.append(picture(drawn, `The ${method} map`, { class: "layer" }));
+        if (!method) {
+          boxes.find((box) => box.value === about.method).checked = true;
+          figures.set(about.method, element).delete("");
+          draw();
+        }
+        caption.textContent = about.method;
+        stage.append(picture(drawn, `The ${about.method} map`, { class: "layer" }));
         remark.textContent = about.empty ? "The map is empty." : about.layer;
       })
       .catch((error) => (remark.textContent = error.message))
       .finally(() => stage.classList.remove("busy"));
-    return h("figure", {}, stage, h("figcaption", {}, h("b", {}, method), remark));
+    return element;
   }
 
   async function overlay(method, target, turn) {
