@@ -1,6 +1,7 @@
 """Classify, Detect and Segment, singly, in batches and in streams; and Evaluate."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,15 +36,14 @@ def _classify(model: Model, image: bytes, request: Any, progress: Progress) -> d
 
 def _detect(model: Model, image: bytes, request: Any, progress: Progress) -> dict[str, Any]:
     options: pb.DetectOptions = request.options
-    with budget():
-        tensor, placement = model.prepare(image)
-        found = model.detections(
-            model.run(tensor),
-            placement,
-            options.threshold if options.HasField("threshold") else None,
-            options.iou if options.HasField("iou") else None,
-            options.limit or DEFAULT_LIMIT,
-        )
+    tensor, placement = model.prepare(image)
+    found = model.detections(
+        model.run(tensor),
+        placement,
+        options.threshold if options.HasField("threshold") else None,
+        options.iou if options.HasField("iou") else None,
+        options.limit or DEFAULT_LIMIT,
+    )
     size = placement.photo_size
     detections = []
     for each in found:
@@ -57,8 +57,7 @@ def _detect(model: Model, image: bytes, request: Any, progress: Progress) -> dic
         detections.append(detection)
     fields = {"detections": detections, "height": size[0], "width": size[1]}
     if options.overlay_suffix:
-        with budget():
-            fields["overlay"] = encode_image(draw_boxes(image, found), options.overlay_suffix)
+        fields["overlay"] = encode_image(draw_boxes(image, found), options.overlay_suffix)
     return fields
 
 
@@ -200,6 +199,9 @@ class VisionHandler(Handler):
     def _answer(
         self, call: _Call, loaded: Loaded[Model], image: File, request: Any, progress: Progress
     ) -> Any:
-        progress(0)
-        fields = call.answer(loaded.model, self.context.read(image), request, progress)
+        data = self.context.read(image)
+        is_tiled = call is _SEGMENT and request.options.tile  # Tiles take a core each.
+        with nullcontext() if is_tiled else budget():
+            progress(0)  # After the wait for a core, in which the deadline may have passed.
+            fields = call.answer(loaded.model, data, request, progress)
         return call.response(model=loaded.name, image=image.name, **fields)
