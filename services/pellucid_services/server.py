@@ -31,7 +31,6 @@ def prepare(host: Host, settings: Settings) -> tuple[list[str], ServedContext]:
     client = functools.cache(lambda: Client(settings=settings))
     context = ServedContext(settings, lambda _: client(), _FAMILIES.get(host))
     names = [name for name, service in SERVICES.items() if service.host in (host, None)]
-    names = [name for name in names if _exists(name)]
     for name in names:
         handler_class(name)(context).warm_up()
     return names, context
@@ -86,12 +85,3 @@ def _bind(server: grpc.Server, address: str, settings: Settings) -> None:
         raise ConflictError(
             f"Cannot listen on {address}: the port is taken{tls}. Check PELLUCID_PORT."
         ) from None
-
-
-def _exists(name: str) -> bool:  # TEMPORARY
-    try:
-        handler_class(name)
-    except Exception as error:
-        log.warning("missing %s: %r", name, error)
-        return False
-    return True
