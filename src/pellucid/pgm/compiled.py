@@ -1,11 +1,13 @@
 """How hot loops are compiled."""
 
+import contextlib
 import logging
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
-from numba.core import event
+from numba.core import caching, event
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -17,9 +19,20 @@ _OPTIONS = {
 }
 
 
-def kernel(function: Function) -> Function:
+class _Cache(caching.FunctionCache):
+    """Loads machine code without first setting up the compiler, which takes numba 0.4 s."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)  # The allocator: all that compiled code needs of it.
+        with contextlib.suppress(OSError):
+            return self._load_overload(sig, target_context)
+
+
+def kernel(function: Function, **options: object) -> Function:
     """Compile on first use, keep the machine code on disk, and run without the GIL."""
-    return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+    compiled = numba.njit(nogil=True, **_OPTIONS | options)(function)
+    compiled._cache = _Cache(function)
+    return compiled
 
 
 def subroutine(function: Function) -> Function:

@@ -184,10 +184,13 @@ class Engine:
 
     @cached_property
     def _fixed(self) -> tuple[Ordering, Plan] | None:
-        ordering = choose_ordering(self.flat, self.everything, self.sizes, self.nothing, effort=0)
-        if ordering.entries > min(FIXED_ENTRIES + FIXED_ENTRIES_A_VARIABLE * len(self.sizes), 5e4):
-            return None
         every = self.everything
+        limit = min(FIXED_ENTRIES + FIXED_ENTRIES_A_VARIABLE * len(self.sizes), 5e4)
+        ordering = choose_ordering(
+            self.flat, every, self.sizes, self.nothing, effort=0, give_up_at=limit
+        )
+        if ordering.entries >= limit:
+            return None
         return ordering, lay_out(self.flat, ordering, self.all_states, every, every, self.nothing)
 
 

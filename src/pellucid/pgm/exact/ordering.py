@@ -35,16 +35,18 @@ def choose_ordering(
     last: Flags,
     join_last: bool = False,
     effort: float = 0.25,
+    give_up_at: float = HOPELESS,
 ) -> Ordering:
     """Weighted min-fill, then variations on it while they cost under `effort` of the work ahead.
 
     The variables in `last` go after all the others; `join_last` puts them in one table.
+    An ordering with `give_up_at` entries or more is unfinished.
     """
     problem = (net, needed, counts, last, join_last)
     rules = _rules(net, counts)
-    best = Ordering(*_min_fill(*problem, next(rules), HOPELESS))
+    best = Ordering(*_min_fill(*problem, next(rules), give_up_at))
     spent = attempt_cost = ATTEMPT_COST * (len(best.variables) + 50)
-    while spent < min(effort * best.entries, MAX_SEARCH) and best.entries < HOPELESS:
+    while spent < min(effort * best.entries, MAX_SEARCH) and best.entries < give_up_at:
         other = Ordering(*_min_fill(*problem, next(rules), best.entries))
         best = other if other.entries < best.entries else best
         spent += attempt_cost

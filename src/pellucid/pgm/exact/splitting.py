@@ -7,7 +7,7 @@ descendants of other variables can tie the graph into large tables that no singl
 import numpy as np
 
 from pellucid.pgm.exact.flat import Flags, FlatNetwork, Ints
-from pellucid.pgm.exact.ordering import ATTEMPT_COST, Ordering, choose_ordering
+from pellucid.pgm.exact.ordering import ATTEMPT_COST, HOPELESS, Ordering, choose_ordering
 from pellucid.pgm.exact.pruning import with_ancestors
 
 PASS_COST = 4 * ATTEMPT_COST  # In table entries, for each variable of a pass.
@@ -29,6 +29,7 @@ def plan_passes(
     if whole.entries < 4 * _overhead(whole):
         return [(whole, wanted)]
     core = with_ancestors(net, observed)
+    leaves = _leaves(net, needed, core)
 
     def split(ends: Ints, ordering: Ordering, allowance: float) -> list[Pass] | None:
         """Cheaper passes than `ordering` for the variables in `ends`, if any are in reach."""
@@ -50,13 +51,12 @@ def plan_passes(
             passes += parts
         return passes
 
-    floor = _cost(order(core, effort=0))
     passes = None
-    if floor * 2 < whole.entries:
-        passes = split(_leaves(net, needed, core), whole, MAX_SPLIT_COST)
+    if len(leaves) > 1 and (floor := _cost(order(core, effort=0))) * 2 < whole.entries:
+        passes = split(leaves, whole, MAX_SPLIT_COST)
     unanswered, answers = wanted.copy(), []
     for ordering, included in passes or [(whole, needed)]:
-        if ordering.entries > 4 * _overhead(ordering):
+        if 4 * _overhead(ordering) < ordering.entries < HOPELESS:
             ordering = order(included)
         answers.append((ordering, unanswered & included))
         unanswered &= ~included

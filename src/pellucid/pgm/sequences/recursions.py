@@ -4,11 +4,11 @@ Sequences lie end to end in arrays of one row a step and one column a state; seq
 rows `bounds[s]` to `bounds[s + 1]`. `into[j, i]` is P(next state j | state i).
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit
 from numba.extending import intrinsic
 
 from pellucid.pgm.compiled import kernel
@@ -33,8 +33,8 @@ def _larger(typing_context: Any, left: Any, right: Any) -> Any:
     return left(left, right), build
 
 
-# Not `kernel`: reordering the sums here would cancel the rounding trick.
-@njit(cache=True, nogil=True, fastmath={"contract"})
+# Reordering the sums here would cancel the rounding trick.
+@partial(kernel, fastmath={"contract"})
 def exponentiate(scores: Floats) -> Floats:
     """Turn log scores, in place, into ratios to each row's largest, which is returned.
 
