@@ -145,7 +145,7 @@ def test_a_long_answer_comes_whole_through_the_service(client, files):
     np.testing.assert_allclose(
         answer["level mean"], read_model(files["level"]).smooth(table).means[:, 0]
     )
-    assert "<td>depth mean</td>" in answer._repr_html_()
+    assert "<th>depth mean</th>" in answer._repr_html_()
     with pytest.raises(UnsupportedError, match="no hidden state"):
         next(Client.local().filter_stream(str(files["chain"]), [{}]))
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from pellucid.api import is_local
 from pellucid.client.calls import Calls, Job, Source
+from pellucid.client.notebook import message_html
 from pellucid.v1 import analysis_pb2 as pb
 from pellucid.v1.analysis_pb2_grpc import AnalysisServiceStub
 from pellucid.v1.common_pb2 import File
@@ -36,6 +37,9 @@ class Features:
     def __repr__(self) -> str:
         shapes = (f"{f.layer.name} {list(f.layer.shape)}" for f in self.message.features)
         return f"<Features: {', '.join(shapes)}>"
+
+    def _repr_html_(self) -> str:
+        return message_html(self.message)
 
 
 @dataclass(frozen=True, repr=False)

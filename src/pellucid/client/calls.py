@@ -11,6 +11,7 @@ from google.protobuf.message import Message
 from pellucid.api import Host
 from pellucid.client.channel import Channel
 from pellucid.client.job import Job
+from pellucid.client.notebook import draw_in_notebooks
 from pellucid.client.sources import Source, display_name, existing_file
 from pellucid.errors import UnavailableError
 from pellucid.progress import Progress, silent
@@ -91,6 +92,7 @@ class Calls:
 
     def _stub(self, stub: Callable[[Any], Stub], host: Host | None = None) -> Stub:
         if (stub, host) not in self._stubs:
+            draw_in_notebooks(stub)
             self._stubs[stub, host] = stub(self._channel.at(host) if host else self._channel)
         return self._stubs[stub, host]
 

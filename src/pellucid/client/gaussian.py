@@ -1,10 +1,10 @@
 """Calls about linear-Gaussian networks."""
 
-import html
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pellucid.client.calls import Calls
+from pellucid.notebook import html_table
 from pellucid.v1.gaussian_pb2 import QueryGaussianRequest, QueryGaussianResponse
 from pellucid.v1.gaussian_pb2_grpc import GaussianServiceStub
 
@@ -52,11 +52,7 @@ class GaussianAnswer(Mapping[str, Belief]):
             yield from zip(normal.columns, normal.mean, (v**0.5 for v in variances), strict=True)
 
     def _repr_html_(self) -> str:
-        rows = "".join(
-            f"<tr><th>{html.escape(name)}</th><td>{mean:.5g}</td><td>{sd:.4g}</td></tr>"
-            for name, mean, sd in self.components()
-        )
-        return f"<table><tr><th></th><th>mean</th><th>sd</th></tr>{rows}</table>"
+        return html_table(("variable", "mean", "sd"), self.components())
 
 
 class GaussianCalls(Calls):

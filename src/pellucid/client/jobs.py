@@ -10,6 +10,7 @@ from google.protobuf.message import Message
 
 from pellucid.api import Host
 from pellucid.client.calls import Calls, Job
+from pellucid.client.notebook import draw_in_notebooks
 from pellucid.v1.jobs_pb2 import GetStatusRequest, GetStatusResponse
 from pellucid.v1.jobs_pb2_grpc import StatusServiceStub
 
@@ -41,4 +42,6 @@ class JobCalls(Calls):
 
 def _unpack(packed: Any) -> Message:
     descriptor = descriptor_pool.Default().FindMessageTypeByName(packed.TypeName())
-    return message_factory.GetMessageClass(descriptor).FromString(packed.value)
+    kind = message_factory.GetMessageClass(descriptor)
+    draw_in_notebooks(kind)
+    return kind.FromString(packed.value)

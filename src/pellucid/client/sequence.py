@@ -1,13 +1,12 @@
 """Calls about Markov chains, hidden Markov models and state-space models."""
 
-import html
 import io
-import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from pellucid.client.calls import Calls, Source
 from pellucid.client.query import doubles, text_column
+from pellucid.notebook import html_table
 from pellucid.v1 import sequence_pb2 as pb
 from pellucid.v1.common_pb2 import File
 from pellucid.v1.sequence_pb2_grpc import SequenceServiceStub
@@ -16,8 +15,6 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from pellucid.pgm.tables import Column
-
-_ROWS_SHOWN = 10
 
 
 class SequenceAnswer(Mapping[str, "NDArray[Any]"]):
@@ -55,12 +52,7 @@ class SequenceAnswer(Mapping[str, "NDArray[Any]"]):
     def _repr_html_(self) -> str | None:
         if self._repr_png_():
             return None
-        rows = [list(self), *itertools.islice(zip(*self.values(), strict=True), _ROWS_SHOWN)]
-        cells = (
-            [f"{c:.6g}" if isinstance(c, float) else html.escape(c) for c in row] for row in rows
-        )
-        body = "".join(f"<tr><td>{'</td><td>'.join(row)}</td></tr>" for row in cells)
-        return f"<table>{body}</table>"
+        return html_table(list(self), zip(*self.values(), strict=True), self.task)
 
 
 class SequenceCalls(Calls):

@@ -1,8 +1,8 @@
 """The answer for one image: its message's fields, and a picture of it in a notebook."""
 
-import html
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from pellucid.client.notebook import message_html
 from pellucid.errors import PellucidError
 from pellucid.status import from_item_error
 from pellucid.v1 import vision_pb2 as pb
@@ -50,13 +50,8 @@ class Classified(ImageResult):
     def __repr__(self) -> str:
         return self._described([f"{p.label} {p.probability:.3g}" for p in self.predictions])
 
-    def _repr_html_(self) -> str | None:
-        rows = "".join(
-            f"<tr><td>{p.index}</td><td>{html.escape(p.label)}</td><td>{p.probability:.3f}</td></tr>"
-            for p in self.predictions
-        )
-        header = "<tr><th>index</th><th>label</th><th>probability</th></tr>"
-        return f"<table>{header}{rows}</table>" if rows else None
+    def _repr_html_(self) -> str:
+        return message_html(self.message)
 
 
 class Detected(ImageResult):

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pellucid.errors import PellucidError
+from pellucid.notebook import html_table
 from pellucid.pgm.posterior import EXACT, Posterior
 from pellucid.pgm.tables import Column
 
@@ -44,6 +45,14 @@ class CaseAnswers:
                 self.method,
                 None if self.standard_errors is None else self._named(self.standard_errors[row]),
             )
+
+    def _repr_html_(self) -> str:
+        chances = [f"P({name}={state})" for name, states in self.states.items() for state in states]
+        rows = (
+            [line, *self.probabilities[row].tolist(), self.errors.get(row)]
+            for row, line in enumerate(self.lines)
+        )
+        return html_table(["line", *chances, "error"], rows, self.method)
 
     @cached_property
     def _columns(self) -> dict[str, slice]:

@@ -1,10 +1,11 @@
 """What a question about discrete variables takes and gives, in the library and the client."""
 
-import html
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypedDict
+
+from pellucid.notebook import Probability, html_table
 
 EXACT, LIKELIHOOD_WEIGHTING, LOOPY = METHODS = ("exact", "likelihood-weighting", "loopy")
 DEFAULT_SAMPLES = 100_000
@@ -55,14 +56,13 @@ class Posterior(Mapping[str, dict[str, float]]):
         return f"Posterior({dict(self)}, log_evidence={self.log_evidence}, method={self.method!r})"
 
     def _repr_html_(self) -> str:
-        rows = "".join(
-            f"<tr><th>{'' if place else html.escape(variable)}</th><td>{html.escape(state)}</td>"
-            f'<td>{probability:.4g}</td><td><meter value="{probability:.4f}"></meter></td></tr>'
+        rows = (
+            ("" if place else variable, state, Probability(probability))
             for variable, states in self.items()
             for place, (state, probability) in enumerate(states.items())
         )
-        caption = html.escape(self.method) + (" (approximate)" if self.approximate else "")
-        return f"<table><caption>{caption}</caption>{rows}</table>"
+        caption = self.method + (" (approximate)" if self.approximate else "")
+        return html_table(("variable", "state", "probability"), rows, caption)
 
 
 @dataclass(frozen=True)
