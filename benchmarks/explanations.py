@@ -174,7 +174,6 @@ def worker_rows() -> Iterator[tuple[str, object]]:
         client.explain("resnet", image, "integrated-gradients", steps=32).wait()
         client.explain("resnet", image, "smoothgrad", samples=16).wait()
         client.explain("resnet", image, faithfulness=True).wait()
-        client.attack("resnet", image, steps=21).wait()
         finished.set()
         watcher.join()
         yield "first saliency, s", first_saliency

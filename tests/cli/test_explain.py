@@ -180,3 +180,18 @@ def test_attack_jobs(client, catalog_model, files):
     assert found.after == found.before == client.classify(catalog_model, found.png).predictions[0]
     curve = client.measure_robustness(catalog_model, files / "photos", epsilons=[100]).wait(60)
     assert [point.accuracy for point in curve.points] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("photos", "method", "options", "queue"),
+    [
+        (1, "occlusion", {}, "quick"),
+        (1, "occlusion", {"stride": 4}, "long"),
+        (1, "integrated-gradients", {}, "quick"),
+        (1, "smoothgrad", {"samples": 1000}, "long"),
+        (40, "gradcam", {}, "long"),
+    ],
+)
+def test_a_jobs_queue_follows_its_cost(photos, method, options, queue):
+    request = pb.ExplainRequest(images=[{}] * photos, method=method, options=options)
+    assert handler.ExplainHandler(None).admit_explain(request) == queue

@@ -11,6 +11,7 @@ from pellucid.progress import Progress
 from pellucid.threads import budget
 
 STEPS = 20
+PASSES = 4 * STEPS
 
 
 @dataclass(frozen=True)

@@ -27,11 +27,14 @@ class IntegratedGradients(Method, frozen=True):
     """
 
     speckled: ClassVar[bool] = True
-    many_passes: ClassVar[bool] = True
 
     steps: Annotated[int, Meta(ge=1, le=MAX_STEPS)] | None = None
     tolerance: Annotated[float, Meta(gt=0, le=1)] | None = None
     baseline: Baseline = "zero"
+
+    @property
+    def passes(self) -> int:
+        return sum(self._rounds())
 
     def maps(self, subject: Subject, requests: Sequence[Request], progress: Progress) -> list[Map]:
         from scipy.special import roots_legendre

@@ -43,7 +43,11 @@ class Method(msgspec.Struct, frozen=True):
     """A way to explain. Its fields are its options. A `speckled` map is softened for drawing."""
 
     speckled: ClassVar[bool] = False
-    many_passes: ClassVar[bool] = False
+
+    @property
+    def passes(self) -> int:
+        """About how many runs of the model a map takes."""
+        return 1
 
     @abstractmethod
     def maps(self, subject: Subject, requests: Sequence[Request], progress: Progress) -> list[Map]:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
@@ -16,17 +16,20 @@ from pellucid.progress import Progress
 from pellucid.threads import budget
 
 MAX_WINDOWS = 100_000
+_USUAL_SIDE = 224
 Pixels = Annotated[int, Meta(ge=1)]
 
 
 class Occlusion(Method, frozen=True):
     """A pixel's value is the target's mean fall over the windows that hide it."""
 
-    many_passes: ClassVar[bool] = True
-
     window: Pixels | None = None
     stride: Pixels | None = None
     baseline: Baseline = "zero"
+
+    @property
+    def passes(self) -> int:
+        return (_USUAL_SIDE // self._sizes(_USUAL_SIDE)[1]) ** 2
 
     def maps(self, subject: Subject, requests: Sequence[Request], progress: Progress) -> list[Map]:
         size = subject.placement.input_size
@@ -49,9 +52,12 @@ class Occlusion(Method, frozen=True):
         means = (falls / counts).astype(np.float32)
         return [Map(*pair, signed=True) for pair in zip(targets, means, strict=True)]
 
+    def _sizes(self, side: int) -> tuple[int, int]:
+        window = self.window or max(side // 7, self.stride or 1)
+        return window, self.stride or max(window // 2, 1)
+
     def _windows(self, height: int, width: int) -> list[tuple[slice, slice]]:
-        window = self.window or max(min(height, width) // 7, self.stride or 1)
-        stride = self.stride or max(window // 2, 1)
+        window, stride = self._sizes(min(height, width))
         if not stride <= window <= min(height, width):
             raise InvalidInputError(
                 f"The window ({window}) must be at least the stride ({stride}), or some pixels "

@@ -34,11 +34,14 @@ class SmoothGrad(Method, frozen=True):
     """Smilkov et al., 2017. `noise` is a standard deviation, as a share of the input's range."""
 
     speckled: ClassVar[bool] = True
-    many_passes: ClassVar[bool] = True
 
     samples: Annotated[int, Meta(ge=1, le=MAX_SAMPLES)] = 32
     noise: Annotated[float, Meta(ge=0, le=1)] = 0.15
     seed: Annotated[int, Meta(ge=0)] = 0
+
+    @property
+    def passes(self) -> int:
+        return self.samples
 
     def maps(self, subject: Subject, requests: Sequence[Request], progress: Progress) -> list[Map]:
         gradients = InputGradients(subject, side_by_side=True)

@@ -10,13 +10,12 @@ from pellucid.errors import InvalidInputError, LimitExceededError
 from pellucid.explain.attacks import attack, plan_attack
 from pellucid.explain.robustness import measure_robustness, plan_robustness
 from pellucid.handlers.context import Handler
+from pellucid.handlers.explain import QUICK_PASSES
 from pellucid.handlers.vision_evaluation import MAX_EXAMPLES, read_example
 from pellucid.progress import Progress
 from pellucid.status import to_item_error
 from pellucid.v1 import attack_pb2 as pb
 from pellucid.v1.vision_pb2 import Prediction
-
-_QUICK_STEPS = 20
 
 
 class AttackHandler(Handler):
@@ -24,7 +23,7 @@ class AttackHandler(Handler):
 
     def admit_attack(self, request: pb.AttackRequest) -> Queue:
         plan = plan_attack(**_given(request, "method", "epsilon", "steps", "step_size"))
-        return "quick" if plan.step_count <= _QUICK_STEPS else "long"
+        return "quick" if plan.step_count <= QUICK_PASSES else "long"
 
     def attack(self, request: pb.AttackRequest, progress: Progress) -> pb.AttackResponse:
         loaded = self.context.vision_model(request.model, request.card)

@@ -2,6 +2,7 @@
 
 from pellucid.api import Queue
 from pellucid.errors import InvalidInputError, LimitExceededError
+from pellucid.explain import faithfulness
 from pellucid.explain.choice import LayerGradients, list_layers
 from pellucid.explain.explanation import check_target_count, explain_targets
 from pellucid.explain.methods import METHODS, method_name
@@ -19,7 +20,8 @@ from pellucid.v1.common_pb2 import File
 
 MAX_IMAGES = 20_000
 MAX_RESULT_BYTES = 60 << 20
-_QUICK_PASSES = 16
+QUICK_PASSES = 300
+_QUICK_IMAGES = 16
 
 
 class ExplainHandler(Handler):
@@ -32,10 +34,11 @@ class ExplainHandler(Handler):
             raise LimitExceededError(f"A job explains at most {MAX_IMAGES:,} photos. Send fewer.")
         check_target_count(len(request.targets))
         # Every task's default method has the same options.
-        method = METHODS[method_name(request.method, "classify")]
-        check_options(method, read_options(request.options))
-        passes = len(request.images) * max(len(request.targets), 1)
-        is_long = method.many_passes or request.faithfulness or passes > _QUICK_PASSES
+        kind = METHODS[method_name(request.method, "classify")]
+        each = check_options(kind, read_options(request.options)).passes
+        each += faithfulness.PASSES * request.faithfulness
+        maps = len(request.images) * max(len(request.targets), 1)
+        is_long = maps * each > QUICK_PASSES or len(request.images) > _QUICK_IMAGES
         return "long" if is_long else "quick"
 
     def explain(self, request: pb.ExplainRequest, progress: Progress) -> pb.ExplainResponse:

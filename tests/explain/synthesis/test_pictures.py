@@ -18,7 +18,9 @@ from tests.explain.synthesis.networks import CLASSES, residual, tokens
 from tests.outside import outside
 from tests.vision.tiny_models import classifier, photo, scene
 
-STRIPES = np.tile(np.repeat([[200, 30, 30], [20, 20, 160]], 4, axis=0), (64, 8, 1)).astype(np.uint8)
+STRIPES = np.tile(np.repeat([[150, 200, 230], [20, 40, 110]], 4, axis=0), (64, 8, 1)).astype(
+    np.uint8
+)
 RUNS = {
     "maximize": lambda model, **options: maximize(model, channels=[0, 1], **options),
     "dream": lambda model, **options: dream(model, photo(40, 150), octaves=1, tile=128, **options),
