@@ -40,7 +40,7 @@ def score_map(subject: Subject, target: Target, values: Floats, progress: Progre
     ranks = order.argsort().reshape(values.shape)
 
     def confidence(tensor: Floats) -> float:
-        scores = subject.run(tensor)[target.output]
+        scores = subject.run(tensor, one_of_many=True)[target.output]
         if target.kind == "class":
             return float(subject.probabilities(scores)[target.index])
         return target.value(scores)

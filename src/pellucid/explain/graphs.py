@@ -153,8 +153,12 @@ def _read(model: Model, input_shape: tuple[int, ...]) -> ModelGraph:
 
 def logit_session(model: Model) -> Session:
     """The file's own operators, less its last activation."""
-    key = (*_identity(model), "logits")
-    return cached(key, lambda: Session(logit_proto(model).SerializeToString()))
+
+    def build() -> Session:
+        graph = logit_proto(model).SerializeToString() if hides_scores(model) else model.path
+        return Session(graph, lazy=True)
+
+    return cached((*_identity(model), "logits"), build)
 
 
 def _identity(model: Model) -> tuple[Hashable, ...]:

@@ -40,10 +40,10 @@ class Occlusion(Method, frozen=True):
         def measure(window: tuple[slice, slice]) -> list[float]:
             tensor = subject.tensor.copy()
             subject.planes(tensor)[:, *window] = cover[:, *window]
-            outputs = subject.run(tensor)
+            outputs = subject.run(tensor, one_of_many=True)
             return [target.value(outputs[target.output]) for target in targets]
 
-        intact = np.array([target.value(subject.scores(target.output)) for target in targets])
+        intact = np.array(measure((slice(0), slice(0))))
         falls, counts = np.zeros((len(targets), *size)), np.zeros(size)
         for done, values in enumerate(budget().map(measure, windows)):
             falls[:, *windows[done]] += (intact - values)[:, None, None]

@@ -49,17 +49,19 @@ class Subject:
         """A (channels, height, width) view of an input, or of its gradient."""
         return tensor[0].transpose(2, 0, 1) if self.card.layout == "NHWC" else tensor[0]
 
-    def run(self, tensor: Floats) -> dict[str, Floats]:
+    def run(self, tensor: Floats, one_of_many: bool = False) -> dict[str, Floats]:
+        """Overlapping runs take another copy of the weights, so theirs is in the bounded cache."""
         if np.issubdtype(self.card.dtype, np.integer):
             tensor = tensor.round()
         tensor = tensor.astype(self.card.dtype, copy=False)
-        if not hides_scores(self.model):
+        if not (one_of_many or hides_scores(self.model)):
             return self.model.run(tensor)
         session = logit_session(self.model)
         batch = self.card.batch or 1
-        results = session.run(self.model.feeds(tensor.repeat(batch, axis=0)))
+        names = [port.name for port in session.outputs if port.type.startswith("tensor")]
+        results = session.run(self.model.feeds(tensor.repeat(batch, axis=0)), names)
         results = [each[:1] if each.shape[:1] == (batch,) else each for each in results]
-        return {spec.name: each for spec, each in zip(session.outputs, results, strict=True)}
+        return dict(zip(names, results, strict=True))
 
     def scores(self, output: str | None = None) -> Floats:
         """An output for the photo itself: by default the one that the card names."""
