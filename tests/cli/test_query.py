@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from pellucid.pgm import Network, Variable
 from pellucid.pgm.formats import write_model
 from tests.pgm.enumeration import FUEL_GAUGE, grid
 
@@ -156,3 +157,19 @@ def test_other_kinds_of_model_get_their_own_answers(cli, tmp_path):
     drawn = json.loads(cli("sample", model, "-n", 1, "--given", "x=3", "--json").stdout)
     assert drawn == pytest.approx({"x": 3, "y": 6}, abs=0.5)
     assert "cannot be sampled" in cli("sample", model, "--not", "x=3", ok=False).stderr
+
+
+def test_cases_as_json_match_the_table_whatever_the_names(cli, tmp_path):
+    odd = Variable('50% "%b"', ("%s", "a,b", "]"), (), (0.2, 0.3, 0.5))
+    seen = Variable("seen", ("y", "n"), (odd.name,), (0.1, 0.9, 0.6, 0.4, 0.5, 0.5))
+    write_model(Network([odd, seen]), model := tmp_path / "odd.json")
+    (cases := tmp_path / "cases.csv").write_text("seen\ny\nn\n")
+    arguments = ("query", model, "--cases", cases, "--method", "likelihood-weighting")
+    _, *rows = (line.split(",") for line in cli(*arguments).stdout.splitlines())
+    lines = cli(*arguments, "--json").stdout.splitlines()
+    for row, case in zip(rows, map(json.loads, lines), strict=True):
+        first, second = case["marginals"]
+        assert (first["variable"], first["states"]) == (odd.name, list(odd.states))
+        keys = ("probabilities", "standard_errors")
+        numbers = [x for key in keys for marginal in (first, second) for x in marginal[key]]
+        assert numbers == [float(cell) for cell in row[1:11]]

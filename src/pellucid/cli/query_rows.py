@@ -1,7 +1,6 @@
 """Streams of rows, from `query --cases` and `sample`, into a table file or JSON lines."""
 
 import contextlib
-import itertools
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ from pellucid.errors import InvalidInputError
 from pellucid.pgm.case_answers import CaseAnswers
 from pellucid.pgm.posterior import EXACT
 from pellucid.pgm.tables import Column, TableWriter
+from pellucid.pgm.tables.writer import number_rows
 
 Batch = Sequence[tuple[str, Any]]  # Named columns: each a `Column` or an array of numbers.
 
@@ -88,16 +88,9 @@ def case_columns(answers: CaseAnswers) -> Batch:
 
 def case_objects(answers: CaseAnswers) -> list[dict[str, Any]]:
     """Each like a `QueryResponse`, after the case's line and kept cells."""
-    by_variable = [
-        [
-            {"variable": name, "states": states, "probabilities": row}
-            for row in answers[name].tolist()
-        ]
-        for name, states in answers.states.items()
-    ]
     kept = {column.name: column.text() for column in answers.kept}
     objects = []
-    for row, marginals in enumerate(zip(*by_variable, strict=True)):
+    for row, marginals in enumerate(_marginals_json(answers)):
         case: dict[str, Any] = {"line": int(answers.lines[row])}
         case["kept"] = {name: cells[row] for name, cells in kept.items()}
         if error := answers.errors.get(row):
@@ -105,10 +98,21 @@ def case_objects(answers: CaseAnswers) -> list[dict[str, Any]]:
         else:
             case["method"], case["approximate"] = answers.method, answers.method != EXACT
             case["log_evidence"], case["marginals"] = float(answers.log_evidence[row]), marginals
-            if answers.standard_errors is not None:
-                spread = iter(answers.standard_errors[row].tolist())
-                for marginal in marginals:
-                    count = len(marginal["states"])
-                    marginal["standard_errors"] = list(itertools.islice(spread, count))
         objects.append(case)
     return objects
+
+
+def _marginals_json(answers: CaseAnswers) -> Iterator[msgspec.Raw]:
+    """Cases differ just in their numbers, so one text with gaps serves for all."""
+    tables = {"probabilities": answers.probabilities, "standard_errors": answers.standard_errors}
+    present = {key: table for key, table in tables.items() if table is not None}
+    gap = msgspec.Raw(b"\0")  # JSON escapes this byte in names.
+    marginals, columns, start = [], [], 0
+    for name, states in answers.states.items():
+        gaps = dict.fromkeys(present, [gap] * len(states))
+        marginals.append({"variable": name, "states": states, **gaps})
+        columns += [table[:, start : start + len(states)] for table in present.values()]
+        start += len(states)
+    template = msgspec.json.encode(marginals).replace(b"%", b"%%").replace(b"\0", b"%b")
+    for numbers in number_rows(np.hstack(columns)):
+        yield msgspec.Raw(template % tuple(numbers.split(b",")))

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -35,8 +35,8 @@ def looks_numeric(text: str) -> bool:
     return any(number.fullmatch(text.translate(_TYPOGRAPHY)) for number in _NUMBER.values())
 
 
-class _Numerals(Sequence[str]):
-    """Numbers from memory, made into text only if something reads them as text."""
+class Numerals(Sequence[str]):
+    """Numbers, made into text only if something reads them as text."""
 
     def __init__(self, values: NDArray[np.float64]) -> None:
         self.values = values
@@ -46,6 +46,9 @@ class _Numerals(Sequence[str]):
 
     def __getitem__(self, index: Any) -> Any:
         return self._texts[index]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._texts)
 
     @cached_property
     def _texts(self) -> list[str]:
@@ -67,7 +70,7 @@ class Column:
         """A column of any values. None and NaN become blank cells."""
         if getattr(values, "dtype", None) == np.float64:
             distinct, places = np.unique(np.asarray(values), return_inverse=True)
-            return cls(name, _Numerals(distinct), places.astype(np.int32))
+            return cls(name, Numerals(distinct), places.astype(np.int32))
         position: dict[str, int] = {}
         codes = [position.setdefault(_text(value), len(position)) for value in values]
         return cls(name, list(position), np.array(codes, np.int32))
@@ -133,7 +136,7 @@ class Column:
         """The cells as finite numbers, with NaN for the missing. Reads decimal commas too."""
         unmarked = missing is MISSING_MARKERS  # Other markers could be numbers, like -999.
         if (
-            isinstance(self.labels, _Numerals)
+            isinstance(self.labels, Numerals)
             and unmarked
             and not np.isinf(self.labels.values).any()
         ):

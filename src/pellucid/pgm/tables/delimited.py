@@ -16,13 +16,15 @@ import pyarrow.csv
 
 from pellucid.errors import InvalidInputError, LimitExceededError
 from pellucid.pgm.formats.source import GZIP_MAGIC, check_unpacking
-from pellucid.pgm.tables.column import Column
+from pellucid.pgm.tables.column import Column, looks_numeric
 from pellucid.pgm.tables.dialect import sniff
+from pellucid.pgm.tables.measurements import Measurements, as_numpy
 from pellucid.pgm.tables.table import Table
 from pellucid.pgm.tables.writer import unescape
 from pellucid.text import decode_text
 
 MAX_ROW_BYTES = 2 * 2**20  # Also the size of a block.
+_WORTH_ARROW = 1000  # Distinct numbers in a block's column.
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -32,6 +34,7 @@ class DelimitedFile:
     def __init__(self, file: io.BufferedReader, size: int, name: str) -> None:
         self._file, self._size, self._name = file, size, name
         self._separator = ","
+        self._measured: set[int] = set()
         self._blocks = self._read_blocks()
         block = next(self._blocks, b"")
         if b"\0" in block:
@@ -104,9 +107,18 @@ class DelimitedFile:
         if len(parsed) != block.count(b"\n") + (not block.endswith(b"\n")):
             return None
         arrays = [column.combine_chunks() for column in parsed.columns]
-        cells = [(array.dictionary.to_pylist(), indices(array)) for array in arrays]
+        cells = [(self._labels(i, array), indices(array)) for i, array in enumerate(arrays)]
         self._line += len(parsed)
         return self._table(cells, range(self._line - len(parsed) + 1, self._line + 1), {})
+
+    def _labels(self, position: int, array: Any) -> Sequence[str]:
+        texts = array.dictionary
+        many = len(texts) > _WORTH_ARROW and looks_numeric(texts[_WORTH_ARROW].as_py())
+        worth = self._separator != ";" and (many or position in self._measured)
+        if worth and (numbers := Measurements.of(texts)):
+            self._measured.add(position)  # So that a short last block is read alike.
+            return numbers
+        return _cleaned(texts.to_pylist())
 
     def _parse_any(self, block: bytes) -> Table:
         width, rows, lines, errors = len(self.header), list[list[str]](), [], {}
@@ -143,25 +155,28 @@ class DelimitedFile:
         columns = [
             pa.array(cells, pa.string()).dictionary_encode() for cells in zip(*rows, strict=True)
         ]
-        return self._table([(c.dictionary.to_pylist(), indices(c)) for c in columns], lines, errors)
+        coded = [(_cleaned(c.dictionary.to_pylist()), indices(c)) for c in columns]
+        return self._table(coded, lines, errors)
 
     def _table(
-        self, cells: list[tuple[list[str], Any]], lines: Sequence[int], errors: dict[int, str]
+        self,
+        cells: Sequence[tuple[Sequence[str], Any]],
+        lines: Sequence[int],
+        errors: dict[int, str],
     ) -> Table:
         numbers = (
             np.arange(lines.start, lines.stop) if isinstance(lines, range) else np.array(lines)
         )
         columns = [
-            Column(title, _cleaned(labels), codes, numbers, self._separator == ";")
+            Column(title, labels, codes, numbers, self._separator == ";")
             for title, (labels, codes) in zip(self.header, cells, strict=False)
         ]
         return Table(self._name, columns, numbers, errors)
 
 
 def indices(array: Any) -> Any:
-    """A dictionary array's codes. Arrow's own `to_numpy` imports pandas where it is installed."""
-    codes = array.indices
-    return np.frombuffer(codes.buffers()[1], np.int32, len(codes), 4 * codes.offset)
+    """A dictionary array's codes."""
+    return as_numpy(array.indices, np.int32)
 
 
 def _cleaned(labels: list[str]) -> list[str]:

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pellucid.errors import InvalidInputError
 from pellucid.pgm.names import Names
-from pellucid.pgm.tables.column import Column
+from pellucid.pgm.tables.column import Codes, Column
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +41,9 @@ class Table:
         lines = np.concatenate([batch.lines for batch in batches])
         columns = []
         for parts in zip(*(batch.columns for batch in batches), strict=True):
-            position: dict[str, int] = {}
-            codes = []
-            for part in parts:
-                merged = [position.setdefault(label, len(position)) for label in part.labels]
-                codes.append(np.array(merged, np.int32)[part.codes])
-            whole = np.concatenate(codes)
-            columns.append(replace(parts[0], labels=list(position), codes=whole, lines=lines))
+            labels, places = _merged([part.labels for part in parts])
+            codes = np.concatenate([at[part.codes] for at, part in zip(places, parts, strict=True)])
+            columns.append(replace(parts[0], labels=labels, codes=codes, lines=lines))
         return cls(batches[0].name, columns, lines)
 
     @property
@@ -68,3 +65,17 @@ class Table:
 
     def take(self, rows: NDArray[np.integer] | NDArray[np.bool_] | slice) -> "Table":
         return Table(self.name, [column.take(rows) for column in self.columns], self.lines[rows])
+
+
+def _merged(parts: Sequence[Any]) -> tuple[Sequence[str], list[Codes]]:
+    """The distinct labels of all the parts, and where each part's are among them."""
+    from pellucid.pgm.tables.measurements import Measurements
+
+    if all(isinstance(part, Measurements) for part in parts):
+        return Measurements.merged(parts)
+    position: dict[str, int] = {}
+    places = [
+        np.array([position.setdefault(label, len(position)) for label in part], np.int32)
+        for part in parts
+    ]
+    return list(position), places

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, Self
 
-import msgspec
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from pellucid.errors import InvalidInputError
@@ -29,6 +29,12 @@ def escape(text: str) -> str:
 
 def unescape(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def number_rows(matrix: NDArray[Any]) -> list[bytes]:
+    """Each row as JSON numbers between commas, in the fewest digits that are exact."""
+    text = orjson.dumps(np.ascontiguousarray(matrix), option=orjson.OPT_SERIALIZE_NUMPY)
+    return [row[2:] for row in text.split(b"]")[: len(matrix)]]  # Each starts with [[ or ,[
 
 
 class TableWriter:
@@ -84,12 +90,11 @@ class TableWriter:
     def _pieces(self, kind: str, run: list[Any]) -> Iterator[list[bytes]]:
         """Each row's text for each column, or for a run of numeric columns at once."""
         if kind:
-            # A JSON encoder is the quickest way to the shortest exact digits.
             matrix = np.column_stack(run)
-            rows = [
-                msgspec.json.encode(row.tolist())[1:-1].replace(b".0,", b",").removesuffix(b".0")
-                for row in matrix
-            ]
+            rows = number_rows(matrix)
+            if kind == "f":
+                for row in np.flatnonzero((matrix == np.rint(matrix)).any(1)).tolist():
+                    rows[row] = rows[row].replace(b".0,", b",").removesuffix(b".0")
             for row in np.flatnonzero(~np.isfinite(matrix).all(1)).tolist():
                 rows[row] = rows[row].replace(b"null", b"")
             yield rows if self._separator == "," else [row.replace(b",", b"\t") for row in rows]
