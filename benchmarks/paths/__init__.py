@@ -1,0 +1,1 @@
+"""Every feature, timed through the library, gRPC, the CLI and the console."""
