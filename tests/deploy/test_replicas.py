@@ -1,6 +1,6 @@
 """Two of everything, sharing nothing but Redis and an S3-compatible server."""
 
-import contextlib
+import secrets
 import shutil
 import urllib.request
 
@@ -29,23 +29,21 @@ def start_s3(cluster, monkeypatch):
     for name, value in {
         "AWS_ENDPOINT": f"http://127.0.0.1:{first + 6}",
         "AWS_ALLOW_HTTP": "true",
-        "AWS_SKIP_SIGNATURE": "true",
+        "AWS_ACCESS_KEY_ID": "test",  # SeaweedFS makes these its one account.
+        "AWS_SECRET_ACCESS_KEY": secrets.token_hex(16),
     }.items():
         monkeypatch.setenv(name, value)
     options = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", f"-dir={folder}", "-s3", "-volume.max=20"]
     options += ["-master.volumeSizeLimitMB=16", "-master.telemetry=false", "-s3.port.iceberg=0"]
     cluster.spawn("s3", ["weed", "server", *options, *ports])
-    return f"http://127.0.0.1:{first + 6}/pellucid"
-
-
-def make_bucket(url):
-    with contextlib.suppress(OSError):
-        return urllib.request.urlopen(urllib.request.Request(url, method="PUT"))
+    cluster.await_port(first + 6)
+    bucket = f"http://127.0.0.1:{first + 4}/buckets/pellucid/"  # A folder of its filer.
+    urllib.request.urlopen(urllib.request.Request(bucket, method="POST"))
 
 
 def test_replicas_see_each_others_models_and_jobs(tmp_path, monkeypatch):
     with Cluster(tmp_path) as cluster:
-        bucket = start_s3(cluster, monkeypatch)
+        start_s3(cluster, monkeypatch)
         shared = {"redis_url": redis_url(cluster.settings), "blob_url": "s3://pellucid/blobs"}
         ports = {"a": cluster.port, "b": cluster.port + 3}
         for side, port in ports.items():
@@ -56,7 +54,6 @@ def test_replicas_see_each_others_models_and_jobs(tmp_path, monkeypatch):
             cluster.worker("quick", name=name, home=tmp_path / name, **shared)
         for port in ports.values():
             cluster.await_services(*HOSTS, port=port)
-        eventually(lambda: make_bucket(bucket))
         a, b = (cluster.client(f"127.0.0.1:{port}") for port in ports.values())
 
         a.add_model(demo.FUEL_GAUGE, "gauge")
