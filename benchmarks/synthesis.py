@@ -15,7 +15,6 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.harness import print_table, race
-from pellucid.explain import graphs
 from pellucid.explain.synthesis import dream, maximize, stylize
 from pellucid.explain.synthesis.canvas import from_photo, pyramid
 from pellucid.explain.synthesis.dreaming import DEPTH, DreamLoss
@@ -33,7 +32,7 @@ NETWORKS = {
     "vgg16": "vgg16.tv_in1k",
 }
 # PyTorch's steps: an octave's for DeepDream, and all of style transfer's.
-PEER_STEPS = {"resnet18": (10, 40), "resnet50": (10, 30), "vgg16": (4, 12)}
+PEER_STEPS = {"resnet18": (10, 40), "resnet50": (10, 24), "vgg16": (6, 16)}
 CLASSES = range(0, 1000, 100)
 Row = Sequence[object]
 
@@ -74,10 +73,9 @@ def timed(run: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
-def forget_graphs() -> None:
-    """Keep the model read, as PyTorch's is, but nothing that was built for a picture."""
-    for key in [key for key in graphs._cache._values if "dream" in key]:
-        graphs._cache.discard(key)
+def unbuilt(model: Model, serial: int) -> Model:
+    """The model, already read, under a card for which no graph has been built and kept."""
+    return model.with_card({"std": [std + serial * 1e-12 for std in model.card.std]})
 
 
 def speed(name: str) -> Iterator[Row]:
@@ -92,7 +90,7 @@ def speed(name: str) -> Iterator[Row]:
     methods: dict[str, tuple[Callable[..., Any], ...]] = {
         "DeepDream": (
             lambda: peer.dream(each.features, each.tensors[0], octaves, steps[0]),
-            lambda count: dream(each.model, each.photos[0], steps=count),
+            lambda count: dream(unbuilt(each.model, count), each.photos[0], steps=count),
             lambda picture: -peer.dream_objective(each.features, picture),
         ),
         "style transfer": (
@@ -104,13 +102,17 @@ def speed(name: str) -> Iterator[Row]:
     for (method, (theirs, ours, score)), their_steps in zip(methods.items(), steps, strict=True):
         their_time, picture = timed(theirs)
         goal = float(score(picture))
-        for count in (3, 4, 6, 8, 10, 12, 16, 24):
-            forget_graphs()
+        first = their_steps * (0.7 if method == "DeepDream" else 0.15)
+        for count in sorted({round(first * 1.2**tries) for tries in range(10)}):
             our_time, made = timed(lambda ours=ours, count=count: ours(count))
             if (reached := float(score(tensor_of(made.image)))) <= goal:
                 break
         ratio = their_time / our_time if reached <= goal else "not reached"
-        yield name, method, their_steps, abs(goal), their_time, count, abs(reached), our_time, ratio
+        theirs_did = their_steps, abs(goal), their_time
+        yield name, method, *theirs_did, count, abs(reached), our_time, ratio
+        if method == "DeepDream" and reached <= goal:  # Its graph serves any later photo.
+            again, _ = timed(lambda ours=ours, count=count: ours(count))
+            yield name, "again", *theirs_did, count, abs(reached), again, their_time / again
 
 
 def one_step(name: str) -> Iterator[Row]:

@@ -104,7 +104,7 @@ def maps(image: Path, **options: Any) -> None:
 @command.command()
 @click.argument("model")
 @images_argument
-@_layer_options(0.45)
+@_layer_options(0.3)
 @_channels_option("the first 8")
 @number("--top", int, "Patches for each channel (8).")
 @picture_options

@@ -133,7 +133,7 @@ class FindTopPatchesRequest(_message.Message):
     layer: _builtins.str
     """The layer."""
     depth: _builtins.float
-    """Its depth, in place of a name. The default is 0.45."""
+    """Its depth, in place of a name. The default is 0.3."""
     top: _builtins.int
     """Patches for each channel, at most one from a photo. The default is 8."""
     @_builtins.property

@@ -6,11 +6,17 @@ from hypothesis import strategies as st
 from pellucid.errors import InvalidInputError
 from pellucid.explain.synthesis import tiles
 from pellucid.explain.synthesis.canvas import Canvas, grey, pyramid
-from pellucid.explain.synthesis.optimizer import adam, lbfgs, optimize
+from pellucid.explain.synthesis.optimizer import Run, adam, lbfgs, optimize
 from pellucid.progress import silent
 from tests.explain.synthesis.networks import noise
 
 sides = st.integers(32, 700)
+
+
+def optimized(canvas, loss, search, steps):
+    run = Run(canvas, loss, search(canvas.blank()))
+    optimize([run], steps, silent)
+    return run.picture()
 
 
 def test_lbfgs_finds_the_bottom_of_rosenbrocks_valley():
@@ -32,17 +38,17 @@ def test_a_search_reaches_a_picture(search):
     def loss(picture, _):
         return float(np.square(picture - target).sum()), 2 * (picture - target)
 
-    picture, _ = optimize(canvas, loss, search(canvas.blank()), 150, silent)
+    picture = optimized(canvas, loss, search, 150)
     assert np.abs(picture - target).max() < 0.06
 
 
 @pytest.mark.parametrize("search", [lbfgs, lambda start: adam(start, 0.3)], ids=["lbfgs", "adam"])
 def test_a_flat_loss_leaves_the_picture_and_an_overflow_is_explained(search):
     canvas = Canvas(noise(8, 8), 1, 8)
-    picture, _ = optimize(canvas, lambda p, _: (0.0, 0 * p), search(canvas.blank()), 5, silent)
+    picture = optimized(canvas, lambda p, _: (0.0, 0 * p), search, 5)
     np.testing.assert_allclose(picture, noise(8, 8), atol=1e-6)
     with pytest.raises(InvalidInputError, match="overflow"):
-        optimize(canvas, lambda p, _: (np.inf, p), search(canvas.blank()), 5, silent)
+        optimized(canvas, lambda p, _: (np.inf, p), search, 5)
 
 
 @given(sides, sides, st.integers(128, 400), st.sampled_from([0, 64]))

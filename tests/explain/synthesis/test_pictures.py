@@ -143,7 +143,7 @@ def test_style_weights_must_fit_the_layers(model):
     [
         ("SqueezeNet_fp16", "caffe"),
         ("mnist", "unit"),
-        pytest.param("yolox_nano", "raw", marks=pytest.mark.thorough),
+        ("yolox_nano", "raw"),
         pytest.param("yolov8n_int8", None, marks=pytest.mark.thorough),
         pytest.param("deeplab_v3_1_default_1", "signed", marks=pytest.mark.thorough),
         pytest.param("ch_PP-OCRv3_det_infer", "imagenet", marks=pytest.mark.thorough),

@@ -84,8 +84,8 @@ def to_pixels(picture: Floats) -> Pixels:
 
 
 def resized(picture: Floats, size: Size) -> Floats:
-    planes = (Image.fromarray(plane) for plane in picture)
-    return np.stack([plane.resize(size[::-1], Image.Resampling.BICUBIC) for plane in planes])
+    planes = (Image.fromarray(p).resize(size[::-1], Image.Resampling.BICUBIC) for p in picture)
+    return np.stack([np.asarray(plane) for plane in planes])
 
 
 def fitted(size: Size, longest: float, least: int = 1) -> Size:

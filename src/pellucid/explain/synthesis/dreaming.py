@@ -20,7 +20,7 @@ from pellucid.explain.synthesis.canvas import (
     resized,
     to_pixels,
 )
-from pellucid.explain.synthesis.optimizer import adam, optimize, shares
+from pellucid.explain.synthesis.optimizer import Run, adam, optimize, shares
 from pellucid.explain.synthesis.options import Dream
 from pellucid.explain.synthesis.result import Synthesis
 from pellucid.explain.synthesis.survey import survey
@@ -56,16 +56,11 @@ def dream(
         # Only what was dreamt is enlarged, so the photo stays sharp.
         plain = from_photo(decoded, octave)
         canvas = Canvas(plain + resized(detail, octave), _DECAY, _LONGEST_WAVE)
-        picture, values = optimize(
-            canvas,
-            loss,
-            adam(canvas.blank(), plan.learning_rate, momentum=_MOMENTUM),
-            plan.steps,
-            stage,
-            f"octave {number} of {len(octaves)}, ",
-        )
+        run = Run(canvas, loss, adam(canvas.blank(), plan.learning_rate, momentum=_MOMENTUM))
+        optimize([run], plan.steps, stage, f"octave {number} of {len(octaves)}, ")
+        picture = run.picture()
         detail = picture - plain
-    return Synthesis(to_pixels(resized(picture, size)), trunk.names, objective=-values[-1])
+    return Synthesis(to_pixels(resized(picture, size)), trunk.names, objective=-run.values[-1])
 
 
 class DreamLoss:

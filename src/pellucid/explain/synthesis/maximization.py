@@ -13,7 +13,7 @@ from pellucid.explain.layers import FeatureMap, Size
 from pellucid.explain.options import check_options
 from pellucid.explain.sheet import contact_sheet
 from pellucid.explain.synthesis.canvas import Canvas, Floats, fitted, grey, to_pixels
-from pellucid.explain.synthesis.optimizer import Loss, adam, optimize
+from pellucid.explain.synthesis.optimizer import Loss, Run, adam, optimize, shares
 from pellucid.explain.synthesis.options import Maximize
 from pellucid.explain.synthesis.result import Panel, Synthesis
 from pellucid.explain.synthesis.survey import check_channels, native_graph, survey
@@ -28,8 +28,9 @@ from pellucid.vision.layers import find_layer
 _DEPTH = 0.65
 _DECAY = 1.2
 _NOISE = 0.01
-# Shares of the side. With less, a ResNet tucks a class away in the corners.
-_JITTER, _CLASS_JITTER = 0.05, 0.22
+_JITTER = 0.05  # Of the side.
+# A head that pools does not mind where a thing is, and would tuck it away in the corners.
+_POOLED_JITTER = 0.22
 _ZOOM = 1.2
 _TURN = math.radians(10)
 _SMALLEST_PANEL = 128
@@ -50,30 +51,28 @@ def maximize(model: Model, *, progress: Progress = silent, **options: Any) -> Sy
     """A picture for each of `classes` or `channels`. `options.Maximize` has the options."""
     plan = check_options(Maximize, options)
     response, aims = aims_of(model, plan)
-    done = [0.0] * len(aims)
+    canvas = Canvas(grey(response.size), _DECAY, max(response.size))
 
-    def paint(position: int) -> tuple[Pixels, Panel]:
-        aim = aims[position]
-
-        def report(
-            fraction: float, note: str = "", preview: Callable[[], bytes] | None = None
-        ) -> None:
-            done[position] = fraction
-            progress(sum(done) / len(done), f"{aim.label}, {note}", preview)
-
+    def begin(aim: Aim) -> Run:
         random = np.random.default_rng([plan.seed, aim.number])
-        canvas = Canvas(grey(response.size), _DECAY, max(response.size))
         start = random.normal(0, _NOISE, canvas.blank().shape).astype(np.float32)
-        search = adam(start, plan.learning_rate, plan.steps)
-        picture, _ = optimize(canvas, response.loss(aim, random), search, plan.steps, report)
-        done[position] = 1
+        return Run(canvas, response.loss(aim, random), adam(start, plan.learning_rate, plan.steps))
+
+    def finish(aim: Aim, picture: Floats) -> tuple[Pixels, Panel]:
         value = -response.loss(aim)(picture, lambda: None)[0]
         x1, y1, x2, y2 = aim.box or (0, 0, *response.size[::-1])
         pixels = to_pixels(picture[:, y1:y2, x1:x2])
         chance = float(model.class_probabilities(pixels)[aim.number]) if plan.classes else None
         return pixels, Panel(aim.label, aim.number, value, chance)
 
-    pictures, panels = zip(*budget().map(paint, range(len(aims))), strict=True)
+    cores = budget().cores
+    groups = [aims[first : first + cores] for first in range(0, len(aims), cores)]
+    made: list[tuple[Pixels, Panel]] = []
+    for group, stage in zip(groups, shares(progress, [1] * len(groups)), strict=True):
+        runs = [begin(aim) for aim in group]
+        optimize(runs, plan.steps, stage, f"{group[0].label}, ")
+        made += map(finish, group, map(Run.picture, runs))
+    pictures, panels = zip(*made, strict=True)
     return Synthesis(_laid_out(pictures, panels), [response.layer], panels)
 
 
@@ -139,12 +138,14 @@ def _classes(model: Model, plan: Maximize) -> tuple[Response, list[Aim]]:
     def logits(image: Tensor) -> Tensor:
         return on_picture(model, source.graph, [source.graph[card.output]], image)[0]
 
+    pools = (node for node in source.graph.nodes if node.op == "GlobalAveragePool")
+    jitter = _POOLED_JITTER if any(node.operands[0].shape[-1] > 1 for node in pools) else _JITTER
     size = _scaled(seen, plan.size)
     response, aims = Response(card.output, size, seen, logits, len(indices) > 1), []
     for index in indices:
         weights = np.zeros(response.shape, np.float32)
         weights.flat[0 if card.two_sided else index] = -1 if card.two_sided and not index else 1
-        aims.append(Aim(card.label(index).split(",")[0], index, weights, _CLASS_JITTER))
+        aims.append(Aim(card.label(index).split(",")[0], index, weights, jitter))
     return response, aims
 
 
@@ -205,4 +206,6 @@ def _laid_out(pictures: Sequence[Pixels], panels: Sequence[Panel]) -> Pixels:
     if len(pictures) == 1:
         return pictures[0]
     tiles = [(Image.fromarray(p), panel.label) for p, panel in zip(pictures, panels, strict=True)]
-    return np.array(contact_sheet(tiles, max(*pictures[0].shape, _SMALLEST_PANEL)))
+    rows = math.ceil(math.sqrt(len(tiles) / 4))
+    side = max(*pictures[0].shape, _SMALLEST_PANEL)
+    return np.array(contact_sheet(tiles, side, math.ceil(len(tiles) / rows)))

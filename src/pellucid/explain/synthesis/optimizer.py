@@ -1,15 +1,17 @@
 """The one image optimiser. A method gives it a loss, and a canvas to lower that on."""
 
+import functools
 import itertools
 import math
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
 from pellucid.errors import InvalidInputError
 from pellucid.explain.synthesis.canvas import Canvas, Floats, preview_of
+from pellucid.explain.synthesis.tiles import each
 from pellucid.progress import Progress, part_of
 
 Loss: TypeAlias = Callable[[Floats, Callable[[], None]], tuple[float, Floats]]
@@ -26,29 +28,39 @@ _FIRST_STEP = 0.02
 _SUFFICIENT_DECREASE = 1e-4
 
 
-def optimize(
-    canvas: Canvas, loss: Loss, search: Search, steps: int, progress: Progress, stage: str = ""
-) -> tuple[Floats, list[float]]:
-    """The picture after `steps` evaluations of the loss, and their values."""
-    trial, best = next(search)
-    values = []
-    for step in range(steps):
-        picture, pull_back = canvas.paint(trial)
-        report = _reporter(progress, step / steps, f"{stage}step {step + 1} of {steps}", picture)
-        report()
-        value, gradient = loss(picture, report)
+class Run:
+    """One picture on its way down a loss. `values` are the losses met so far."""
+
+    def __init__(self, canvas: Canvas, loss: Loss, search: Search) -> None:
+        self._canvas, self._loss, self._search = canvas, loss, search
+        self._try(*next(search))
+        self.values: list[float] = []
+
+    def step(self, report: Callable[[], None]) -> None:
+        value, gradient = self._loss(self.trial, report)
         if not math.isfinite(value + gradient.sum()):
             raise InvalidInputError(
                 "The model's activations overflow on this picture. Check its --preset or card, "
                 "or choose an earlier layer."
             )
-        values.append(value)
-        trial, best = search.send((value, pull_back(gradient)))
-    return canvas.paint(best)[0], values
+        self.values.append(value)
+        self._try(*self._search.send((value, self._pull_back(gradient))))
+
+    def picture(self) -> Floats:
+        """The best so far."""
+        return self._canvas.paint(self._best)[0]
+
+    def _try(self, trial: Floats, best: Floats) -> None:
+        (self.trial, self._pull_back), self._best = self._canvas.paint(trial), best
 
 
-def _reporter(progress: Progress, done: float, note: str, picture: Floats) -> Callable[[], None]:
-    return lambda: progress(done, note, preview_of(picture))
+def optimize(runs: Sequence[Run], steps: int, progress: Progress, stage: str = "") -> None:
+    """Step the runs side by side. Each step is one evaluation of each loss."""
+    for step in range(steps):
+        note = f"{stage}step {step + 1} of {steps}"
+        report = functools.partial(progress, step / steps, note, preview_of(runs[0].trial))
+        report()
+        list(each(functools.partial(Run.step, report=report), runs, report))
 
 
 def shares(progress: Progress, costs: list[int]) -> list[Progress]:

@@ -22,7 +22,7 @@ from pellucid.vision.images import ImageSource, Photo
 from pellucid.vision.inspection import inspect
 from pellucid.vision.layers import Layer, find_layer
 
-_DEPTH = 0.45
+_DEPTH = 0.3
 _SIDE = 112
 _SEARCH_SHARE = 0.9
 
@@ -95,8 +95,8 @@ def top_patches(
     rows = zip(channels, best, strict=True)
     winners = [(channel, peak) for channel, heap in rows for peak in sorted(heap, reverse=True)]
     tiles, panels, cutting = [], [], part_of(progress, _SEARCH_SHARE, 1)
-    for patch, panel in budget().map(cut, winners):
-        cutting(len(tiles) / len(winners), "cutting out the patches")
+    for done, (patch, panel) in enumerate(budget().map(cut, winners)):
+        cutting(done / len(winners), "cutting out the patches")
         tiles.append((patch, f"{panel.label}: {panel.value:.3g}"))
         panels.append(panel)
     sheet = contact_sheet(tiles, _SIDE, columns=len(best[0]))

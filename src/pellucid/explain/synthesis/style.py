@@ -1,5 +1,6 @@
 """Style transfer: one picture's content, with the textures of another."""
 
+import functools
 import math
 from typing import Any
 
@@ -17,7 +18,7 @@ from pellucid.explain.synthesis.canvas import (
     resized,
     to_pixels,
 )
-from pellucid.explain.synthesis.optimizer import adam, lbfgs, optimize, shares
+from pellucid.explain.synthesis.optimizer import Run, adam, lbfgs, optimize, shares
 from pellucid.explain.synthesis.options import MIN_SIDE, Stylize
 from pellucid.explain.synthesis.result import Synthesis
 from pellucid.explain.synthesis.style_loss import StyleLoss
@@ -68,18 +69,17 @@ def stylize(
         loss.aim(
             from_photo(content, scale),
             style_at(painting, scale, plan.style_scale),
-            lambda stage=stage, name=name: stage(0, f"{name}reading the style"),  # type: ignore[misc]
+            functools.partial(stage, 0, f"{name}reading the style"),
         )
         canvas = Canvas(resized(picture, scale), _DECAY, _LONGEST_WAVE)
-        start = canvas.blank()
-        search = (
-            lbfgs(start)
-            if plan.optimizer == "lbfgs"
-            else adam(start, plan.learning_rate, steps[number])
-        )
-        picture, values = optimize(canvas, loss, search, steps[number], stage, name)
-        del loss  # Before the next is built.
-    return Synthesis(to_pixels(resized(picture, size)), trunk.names, objective=min(values))
+        if plan.optimizer == "lbfgs":
+            run = Run(canvas, loss, lbfgs(canvas.blank()))
+        else:
+            run = Run(canvas, loss, adam(canvas.blank(), plan.learning_rate, steps[number]))
+        optimize([run], steps[number], stage, name)
+        picture, lowest = run.picture(), min(run.values)
+        del loss, run  # Before the next graph is built.
+    return Synthesis(to_pixels(resized(picture, size)), trunk.names, objective=lowest)
 
 
 def choose_layers(model: Model, plan: Stylize) -> list[FeatureMap]:

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from pellucid.autodiff import Graph, Tensor, canonical, constant, op, substitute
-from pellucid.autodiff.arrays import expand_like
+from pellucid.autodiff.arrays import expand_like, pad
 from pellucid.autodiff.tuning import tuned
 from pellucid.errors import InvalidInputError, UnsupportedError
 from pellucid.explain.graphs import Program, cached
@@ -16,6 +16,8 @@ from pellucid.explain.layers import FeatureMap, Size
 from pellucid.vision import Model
 from pellucid.vision.inspection import input_shape
 from pellucid.vision.surgery import cut
+
+_MULTIPLE = 64
 
 
 @dataclass(frozen=True)
@@ -43,19 +45,28 @@ class Trunk:
 
     def features(self, image: Tensor) -> list[Tensor]:
         """Each layer, as [1, channels, height, width], of a [1, 3, height, width] picture."""
-        card, size = self._model.card, image.shape[2:]
+        size = image.shape[2:]
         for layer in self._layers:
             if layer.height * layer.width == 1:
                 raise InvalidInputError(f"{layer.name!r} is no map of the image. Name another.")
-        shape = (1, card.channels, *size) if card.layout == "NCHW" else (1, *size, card.channels)
-        feeds = self._model.feeds(np.zeros(shape, np.uint8))
         try:
-            graph = canonical(self._proto, {name: feed.shape for name, feed in feeds.items()})
-        except InvalidInputError as error:
-            raise self._fixed(size, str(error)) from None
+            graph = self._read(size)
+        except InvalidInputError:  # Skips that join halved and doubled maps need sizes that divide.
+            extra = [-side % _MULTIPLE for side in size]
+            image = pad(image - 0.5, [0, 0], extra) + 0.5
+            try:
+                graph = self._read(image.shape[2:])
+            except InvalidInputError as error:
+                raise self._fixed(size, str(error)) from None
         found = on_picture(self._model, graph, graph.outputs, image)
         by_name = dict(zip(dict.fromkeys(self.names), found, strict=True))
         return [self._planar(by_name[layer.name], layer, size) for layer in self._layers]
+
+    def _read(self, size: Sequence[int]) -> Graph:
+        card = self._model.card
+        shape = (1, card.channels, *size) if card.layout == "NCHW" else (1, *size, card.channels)
+        feeds = self._model.feeds(np.zeros(shape, np.uint8))
+        return canonical(self._proto, {name: feed.shape for name, feed in feeds.items()})
 
     def _planar(self, tensor: Tensor, layer: FeatureMap, size: Sequence[int]) -> Tensor:
         if tensor.ndim != 4:
