@@ -142,7 +142,7 @@ def sliding_window() -> None:
         windows = (image[y : y + 224, x : x + 224] for y, x in corners)
         list(budget().map(uncropped.class_probabilities, windows))
 
-    seconds = race({"scan": lambda: scan(model, image, [1.0]), "each": each_window}, rounds=1)
+    seconds = race({"scan": lambda: scan(model, image, [1.0]), "each": each_window}, rounds=3)
     print_table(
         f"Sliding ResNet-18 over 640 x 480 pixels, {len(corners)} windows",
         ["one pass, ms", "each window, ms", "speed-up"],

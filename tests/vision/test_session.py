@@ -20,6 +20,7 @@ def feeds(height, width, seed=0):
 def test_a_lone_run_takes_every_core_and_overlapping_runs_one_each(monkeypatch):
     cores = ThreadBudget(3)
     monkeypatch.setattr(sessions, "budget", lambda: cores)
+    monkeypatch.setattr(sessions, "_BRIEF_SECONDS", 0)
     session = Session(GRAPH, lazy=True)
     [alone] = session.run(feeds(32, 32))
     assert session.runtime(3).get_session_options().intra_op_num_threads == 3

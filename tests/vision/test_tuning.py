@@ -40,6 +40,7 @@ def any_gain(monkeypatch):
     """Keep whatever is right, so that no test depends on what is faster."""
     monkeypatch.setattr(tuning, "_REWRITE_GAIN", 0)
     monkeypatch.setattr(tuning, "_BATCH_GAIN", 0)
+    monkeypatch.setattr("pellucid.vision.session._BRIEF_SECONDS", 0)
 
 
 @settings(max_examples=25)

@@ -1,5 +1,6 @@
 """One `ModelInfer` request: checked against the graph, run, and written as a response."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,7 +36,7 @@ def infer(model: Model, request: pb.ModelInferRequest, progress: Progress) -> pb
         outputs = _run_on_images(model, image.ravel().tolist(), names, progress)
     else:
         rows = len(image) if is_batched(model.network) else 0
-        with budget():
+        with contextlib.nullcontext() if model.session.is_brief(feeds) else budget():
             progress(0)  # The caller may have given up during the wait for a core.
             outputs = model.session.run(feeds, names)
     for position, wanted in enumerate(request.outputs):

@@ -1,5 +1,6 @@
 """Running ONNX graphs on onnxruntime, within the thread budget and with flat memory."""
 
+import contextlib
 import ctypes
 import functools
 import re
@@ -20,7 +21,7 @@ from pellucid.threads import budget
 CPU = "CPUExecutionProvider"
 # Long enough to bridge the gap between two layers; an idle pool then leaves its cores to others.
 _SPIN_MICROSECONDS = 200
-_BRIEF_SECONDS = 3e-4  # Waking the other threads would cost more than such a run could gain.
+_BRIEF_SECONDS = 3e-4
 _RUNTIME_ERRORS = (
     ort_state.Fail,
     ort_state.InvalidArgument,
@@ -59,7 +60,7 @@ class Session:
         self._model = model
         self._lock = threading.Lock()
         self._runtimes: dict[int, ort.InferenceSession] = {}
-        self._brief = False
+        self._brief_shapes: list[tuple[int, ...]] | None = None
         self._last_shapes: list[tuple[int, ...]] = []
         # The serialised graph, and the weights of each of the two sessions.
         self.nbytes = 3 * (len(model) if isinstance(model, bytes) else model.stat().st_size)
@@ -81,21 +82,25 @@ class Session:
 
     def run(self, feeds: Feeds, outputs: Sequence[str] | None = None) -> list[NDArray[Any]]:
         """The named outputs, or all of them in the graph's order."""
+        brief, cores = self.is_brief(feeds), budget()
         # Working memory is kept for as long as the sizes repeat, and given back when they change.
         shapes = [feed.shape for feed in feeds.values()]
         options = None if shapes == self._last_shapes else _RELEASE_MEMORY
         self._last_shapes = shapes
-        cores = budget()
-        with cores:
-            spread = cores.alone and (options is not None or not self._brief)
-            runtime = self.runtime(cores.cores if spread else 1)
+        with contextlib.nullcontext() if brief else cores:
+            runtime = self.runtime(cores.cores if cores.alone and not brief else 1)
             start = time.thread_time()
             try:
                 results = runtime.run(outputs, feeds, options)
             except _RUNTIME_ERRORS as error:
                 raise _explained("The model cannot run on this input", error) from None
-            self._brief = time.thread_time() - start < _BRIEF_SECONDS
+            brief = self.provider == CPU and time.thread_time() - start < _BRIEF_SECONDS
+            self._brief_shapes = shapes if brief else None
         return results
+
+    def is_brief(self, feeds: Feeds) -> bool:
+        """Whether such a run takes less than queueing for a core, or waking others, would."""
+        return [feed.shape for feed in feeds.values()] == self._brief_shapes
 
     def runtime(self, threads: int) -> ort.InferenceSession:
         """onnxruntime's session with that many threads. An accelerator has just one."""

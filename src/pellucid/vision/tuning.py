@@ -57,16 +57,16 @@ class TunedSession(Session):
 
     def run(self, feeds: Feeds, outputs: Sequence[str] | None = None) -> Outputs:
         signature, plan = _signature(feeds), self.plan
-        if plan is None:
+        if plan is None and not self.is_brief(feeds):
             with budget():
                 start = time.perf_counter()
                 results = super().run(feeds, outputs)
                 self._count(signature, time.perf_counter() - start, feeds)
             return results
-        if plan.signature == signature and plan.batcher:
+        if plan and plan.signature == signature and plan.batcher:
             results = plan.batcher.run(feeds)
             return [results[self._names.index(name)] for name in outputs or self._names]
-        if plan.signature == signature and plan.rewritten:
+        if plan and plan.signature == signature and plan.rewritten:
             return plan.rewritten.run(feeds, outputs)
         return super().run(feeds, outputs)
 
