@@ -26,6 +26,7 @@ def celery_app(settings: Settings) -> Celery:
     app = Celery("pellucid", broker=url, set_as_current=False)
     app.conf.update(
         broker_transport_options={
+            "ack_emulation": False,  # Our sweep redelivers, so spare Redis two writes a job.
             "global_keyprefix": _BROKER_PREFIX,
             "priority_steps": [0],
             "socket_connect_timeout": 2,
