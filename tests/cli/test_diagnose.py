@@ -11,6 +11,7 @@ from PIL import Image
 from pellucid import Client
 from pellucid.errors import InvalidInputError
 from pellucid.pgm import read_model
+from tests.pgm.enumeration import FUEL_GAUGE
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "diagnose"
 MAPPING = {"red": "cat", "green": "coffee", "blue": "nothing"}
@@ -65,6 +66,20 @@ def test_photos_and_findings_match_enumeration(cli, folder):
         owner_at_home(second) - both, abs=1e-6
     )
     assert f"{both:.4f}" in diagnose(cli, folder, "desk.yaml", COLOURS, *options).stdout
+
+
+def test_one_logit_speaks_for_two_states(cli, folder):
+    redness = CLASSIFIER.replace("[1, 3] logits", "[1, 1] logits").replace(
+        "[3, 3, 1, 1] same = {1, 0, 0, 0, 1, 0, 0, 0, 1}", "[1, 3, 1, 1] same = {0.5, 0, 0}"
+    )
+    onnx.save(onnx.parser.parse_model(redness), folder / "redness.onnx")
+    (folder / "tank.txt").write_text("full\nempty\n")
+    options = ["--classifier", folder / "redness.onnx", "--labels", folder / "tank.txt"]
+    options += ["--preset", "unit", "--variable", "Tank", "--target", "Tank", "--prior", "uniform"]
+    result = cli("diagnose", FUEL_GAUGE, folder / "cat.png", *options, "--json")
+    (tank,) = json.loads(result.stdout)["marginals"]
+    found = dict(zip(tank["states"], tank["probabilities"], strict=True))
+    assert found["empty"] / found["full"] == pytest.approx(np.exp(2) / 9, rel=1e-5)
 
 
 def test_an_unclear_frame_is_smoothed_over(cli, folder):

@@ -56,6 +56,8 @@ def test_drawings(cli, tmp_path):
         ("graph a.bif --given Wet=maybe -o a.svg", "no state of 'Wet' named 'maybe'"),
         ("convert a.bif a.xdsl", "End the name in one of"),
         ("convert a.bif a.bif", "overwrite the source"),
+        ("graph a.xdsl --alpha 0.1", "goes with --test"),
+        ("graph a.xdsl --paths 3", "goes with --from"),
     ],
 )
 def test_mistakes(cli, tmp_path, arguments, message):

@@ -74,6 +74,7 @@ def test_each_question(cli, options, shown):
         (("--joint", "--mpe"), "Ask one"),
         (("--mpe", "--method", "loopy"), "always exact"),
         (("--keep", "id"), "goes with --cases"),
+        (("--seed", 3), "goes with --method"),
     ],
 )
 def test_mistakes_are_explained(cli, options, message):
@@ -110,6 +111,24 @@ def test_a_failed_run_leaves_the_old_answers(cli, tmp_path):
     assert "replace" in cli("query", FUEL_GAUGE, "--cases", cases, "-o", cases, ok=False).stderr
     assert answers.read_text() == "old"
     assert len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("fuel.json --json", "would replace"),
+        ("fuel.bif", "cannot be saved"),
+        ("rows.xlsx", "cannot be saved"),
+        ("rows.parquet --json", "cannot be saved"),
+    ],
+)
+def test_rows_go_neither_over_the_model_nor_under_a_false_name(
+    cli, tmp_path, monkeypatch, options, message
+):
+    monkeypatch.chdir(tmp_path)
+    write_model(grid(2), path := tmp_path / "fuel.json")
+    assert message in cli("sample", path, "-o", *options.split(), ok=False).stderr
+    assert list(tmp_path.iterdir()) == [path]
 
 
 def test_uai_evidence_files(cli, tmp_path):

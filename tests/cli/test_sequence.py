@@ -108,6 +108,7 @@ def test_plots(cli, files, tmp_path, model, options, text):
         ("hmm", ["--filter", "--score"], "Ask one"),
         ("hmm", ["--by", "town", "--plot", "plot.doc"], "png, svg"),
         ("level", ["--by", "town", "--coverage", 95], "between 0 and 1"),
+        ("hmm", ["--by", "town", "--coverage", 0.9], "no intervals"),
     ],
 )
 def test_refusals(cli, files, model, options, message):
@@ -123,6 +124,21 @@ def test_following_standard_input_matches_filtering_a_table(files):
     assert answers[-1]["log_likelihood"] == pytest.approx(expected.log_likelihood)
     assert ["error" in answer for answer in answers] == [False, False, True, False]
     assert result.exit_code == 1
+
+
+@pytest.mark.parametrize(
+    "feed",
+    [
+        b"\xef\xbb\xbfUmbrella;Depth\r\nyes;1,5\r\nno;\r\n",
+        b"\numbrella\tdepth\tnote\nyes\t1.5\tcaf\xe9\nno\t\t\n",
+        b'umbrella, depth,\n"yes", "1.5",\nno,,',
+    ],
+)
+def test_a_feed_is_read_as_people_save_tables(files, feed):
+    arguments = ["sequence", str(files["hmm"]), "--follow", "--json"]
+    last = json.loads(CliRunner().invoke(main, arguments, feed).stdout.splitlines()[-1])
+    expected = read_model(files["hmm"]).filter([["yes", 1.5], ["no", None]])
+    assert last["log_likelihood"] == pytest.approx(expected.log_likelihood)
 
 
 def test_the_streaming_call_answers_each_observation_before_the_next_is_sent(client, files):

@@ -15,7 +15,9 @@ from pellucid.errors import (
     LimitExceededError,
 )
 from pellucid.pgm import Network, Variable, read_network
+from pellucid.pgm.evidence import Evidence
 from pellucid.pgm.exact import engine, solution, splitting
+from pellucid.pgm.sampling import draw_batches
 from tests.pgm.enumeration import (
     FUEL_GAUGE,
     chain,
@@ -253,6 +255,19 @@ def test_progress_cancels(fuel):
         fuel.query(method="likelihood-weighting", progress=cancel)
     with pytest.raises(CancelledError):
         fuel.why({"Gauge": "empty"}, progress=cancel)
+    with pytest.raises(CancelledError):
+        next(draw_batches(fuel, Evidence({2: 0}), 1, progress=cancel))
+
+
+@pytest.mark.parametrize("question", [Network.joint, Network.most_probable])
+def test_large_stored_tables_are_built_in_stretches_that_can_be_cancelled(question, monkeypatch):
+    network, fractions = grid(5), []
+    targets = [network.names[0], network.names[-1]]
+    whole = question(network, None, targets)
+    monkeypatch.setattr(solution, "STORED_ENTRIES", 0)
+    monkeypatch.setattr(solution, "STRETCH_ENTRIES", 20)
+    assert question(network, None, targets, progress=lambda at, *_: fractions.append(at)) == whole
+    assert fractions.count(0.5) > 3
 
 
 def test_a_posterior_draws_itself_with_names_as_text():

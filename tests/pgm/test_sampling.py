@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pellucid.errors import ImpossibleEvidenceError, InvalidInputError, LimitExceededError
-from pellucid.pgm import read_network
+from pellucid.pgm import approximate, read_network
 from tests.pgm.enumeration import (
     FUEL_GAUGE,
     chain,
@@ -86,10 +86,20 @@ def test_loopy_propagation_is_exact_without_loops(seed):
     if joint.sum():
         loopy = network.query(method="loopy", **findings)
         assert (loopy.method, loopy.approximate, loopy.log_evidence) == ("loopy", True, None)
+        assert not loopy.notes
         for name, states in loopy.items():
             assert list(states.values()) == pytest.approx(
                 summed_to(network, joint, [name]), abs=1e-4
             )
+
+
+def test_loopy_propagation_says_when_it_has_not_converged(monkeypatch):
+    pytest.importorskip("pomegranate")
+    monkeypatch.setattr(approximate, "LOOPY_ROUNDS", 3)
+    (note,) = chain(6).query({"x0": "a"}, method="loopy").notes
+    assert "did not converge" in note
+    (answers,) = chain(6).query_cases(b"x0\na\n", method="loopy")
+    assert str(answers.errors[0]) == note
 
 
 def test_loopy_propagation_reports_each_round():

@@ -84,6 +84,10 @@ def command(
         raise click.UsageError("--do and --beliefs are for a drawing alone, as in -o graph.svg.")
     if given and not (first or output):
         raise click.UsageError("--given goes with --from and --to, or with -o.")
+    if paths is not None and not first:
+        raise click.UsageError("--paths goes with --from and --to.")
+    if alpha is not None and not table:
+        raise click.UsageError("--alpha goes with --test.")
     client = Client.for_model(model)
     observed = list(given)
     if first:

@@ -108,15 +108,14 @@ class _Query:
             raise click.UsageError(f"{' and '.join(questions)} are different questions. Ask one.")
         if self.method != EXACT and questions and not self.cases:
             raise click.UsageError(f"{questions[0]} is always exact. Leave out --method.")
+        sampled = self.method == LIKELIHOOD_WEIGHTING
         for names, needed, present in (
             (("keep", "output"), "--cases", self.cases),
-            (("samples",), f"--method {LIKELIHOOD_WEIGHTING}", self.method == LIKELIHOOD_WEIGHTING),
+            (("samples", "seed"), f"--method {LIKELIHOOD_WEIGHTING}", sampled),
             (("top",), "--why", self.why),
         ):
             if (stated := self.stated(*names)) and not present:
                 raise click.UsageError(f"{stated[0]} goes with {needed}.")
-        if self.cases and self.output and self.output.resolve() == self.cases.resolve():
-            raise click.UsageError("The answers would replace the cases. Give -o another name.")
 
     def ask_network(self) -> None:
         client, model, known = self.client, self.model, self.evidence
@@ -143,6 +142,8 @@ class _Query:
             )
 
     def ask_other(self, kind: str) -> None:
+        from pellucid.cli import gaussian, mixture
+
         known = self.evidence
         takes = (
             {"given", "do", "assume_causal", "joint"}
@@ -151,15 +152,13 @@ class _Query:
         )
         stated = [
             *known,
-            *(name[2:] for name in self.stated("joint", "mpe", "why", "cost", "cases")),
+            *(name[2:] for name in self.stated("joint", "mpe", "why", "cost", "cases", "top")),
         ]
         if self.method != EXACT or not takes.issuperset(stated):
             options = ", ".join(f"--{name.replace('_', '-')}" for name in sorted(takes))
             raise UnsupportedError(f"A model of the kind {kind!r} takes only these: {options}.")
         given = known.get("given", {})
         if kind == "gaussian":
-            from pellucid.cli import gaussian
-
             gaussian.query(
                 self.client,
                 self.model,
@@ -171,11 +170,12 @@ class _Query:
                 as_json=self.as_json,
             )
         elif self.cases:
+            if self.variables:
+                mixture.ask(self.client, self.model, self.variables, {})
             self.write_cases(self.client.query_mixture_cases, given=given)
         else:
-            from pellucid.cli import mixture
-
-            mixture.query(self.client, self.model, given, why=self.why, as_json=self.as_json)
+            answer = mixture.ask(self.client, self.model, self.variables, given, self.why)
+            self.show(answer, mixture.show_why if self.why else mixture.show)
 
     def show(self, answer: Any, view: Callable[[Any], None]) -> None:
         (print_json if self.as_json else view)(answer)
@@ -183,6 +183,7 @@ class _Query:
     def write_cases(self, ask: "Callable[..., Iterator[CaseAnswers]]", **arguments: Any) -> None:
         from pellucid.cli import query_rows
 
+        query_rows.check_output(self.output, self.as_json, self.model, self.cases)
         rows = failed = 0
         first_failure = ""
 

@@ -6,16 +6,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
+import click
 import msgspec
 import numpy as np
 
 from pellucid.errors import InvalidInputError
 from pellucid.pgm.case_answers import CaseAnswers
+from pellucid.pgm.formats.source import suffix_of
 from pellucid.pgm.posterior import EXACT
 from pellucid.pgm.tables import Column, TableWriter
 from pellucid.pgm.tables.writer import number_rows
 
 Batch = Sequence[tuple[str, Any]]  # Named columns: each a `Column` or an array of numbers.
+_TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".parquet", ".pq")
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 
 @contextlib.contextmanager
@@ -40,6 +44,22 @@ def _destination(output: Path | None) -> Iterator[IO[bytes]]:
     finally:
         if not special:
             partial.unlink(missing_ok=True)
+
+
+def check_output(output: Path | None, as_json: bool, *inputs: str | Path | None) -> None:
+    """Rows must not replace an input, nor go under a name that says they are something else."""
+    if output is None:
+        return
+    if output.is_file() and any(Path(i).is_file() and output.samefile(i) for i in inputs if i):
+        raise click.UsageError(f"The results would replace {output}. Give -o another name.")
+    suffixes = _JSON_SUFFIXES if as_json else _TABLE_SUFFIXES
+    if suffix_of(output.name) not in ("", ".txt", *suffixes) or (
+        as_json and output.suffix == ".gz"
+    ):
+        raise click.UsageError(
+            f"{'JSON lines' if as_json else 'A table'} cannot be saved as {output.name}. End the "
+            "name in .csv, .tsv or .parquet, or with --json in .jsonl."
+        )
 
 
 def write_table(batches: Iterable[Batch], output: Path | None) -> None:

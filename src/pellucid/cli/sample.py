@@ -33,6 +33,8 @@ def command(
     from pellucid.cli import query_rows
     from pellucid.client import Client
 
+    query_rows.check_output(output, as_json, model)
+
     def batches() -> Iterator[query_rows.Batch]:
         done = 0
         for batch in Client.for_model(model).sample_batches(model, count, seed=seed, **evidence):

@@ -1,6 +1,5 @@
 """`pellucid sequence`."""
 
-import codecs
 import csv
 import itertools
 import sys
@@ -16,12 +15,14 @@ from pellucid.cli.query_options import INT32
 from pellucid.client import Client
 from pellucid.client.sequence import columns_of
 from pellucid.errors import InvalidInputError
+from pellucid.text import decode_text
 
 if TYPE_CHECKING:
     from pellucid.cli.query_rows import Batch
 
 _TASKS = ("smooth", "filter", "viterbi", "score")
 _ROWS_SHOWN = 40
+_FEED = "Standard input"
 _EXAMPLES = """\b
 Examples:
   pellucid sequence machine.json readings.csv --plot states.png -o states.csv
@@ -73,13 +74,16 @@ def command(
         return
     if table is None:
         raise click.UsageError("Give a TABLE of observations, or --follow for standard input.")
-    if output and output.resolve() == table.resolve():
-        raise click.UsageError("The results would replace the table. Give -o another name.")
+    query_rows.check_output(output, as_json, model, table)
     plot_format = (plot.suffix[1:].lower() or plot.name) if plot else ""
     responses = client.query_sequences_batches(
         model, table, *asked, steps=steps, plot_format=plot_format, **options
     )
     first = next(responses)
+    if options["coverage"] is not None and not any(
+        c.name.endswith(" upper") for c in first.columns
+    ):
+        raise click.UsageError("This answer has no intervals. Leave out --coverage.")
     batches = map(columns_of, itertools.chain([first], responses))
     if as_json:
         query_rows.write_json_lines(map(query_rows.sample_objects, batches), output)
@@ -137,13 +141,16 @@ def _follow(client: Client, model: str, as_json: bool) -> None:
 
 
 def _arrivals() -> Iterator[dict[str, str]]:
-    """The table reader looks ahead to learn a file's dialect, which a live feed cannot wait for."""
-    lines = csv.reader(codecs.iterdecode(sys.stdin.buffer, "utf-8-sig", "replace"))
-    header = next(lines, None)
-    for cells in lines if header else ():
-        if cells and len(cells) != len(header or ()):
+    """The table reader waits for a block of rows. A live feed has just its header to go by."""
+    from pellucid.pgm.tables.dialect import sniff
+
+    lines = (decode_text(line, _FEED) for line in sys.stdin.buffer)
+    dialect = sniff(next(filter(str.strip, lines), ""), _FEED)
+    rows = csv.reader(lines, delimiter=dialect.separator, skipinitialspace=True)
+    for cells in rows:
+        if cells and len(cells) != len(dialect.header):
             raise InvalidInputError(
-                f"Line {lines.line_num} has {len(cells)} cells, unlike the header. "
-                "--follow reads comma-separated lines."
+                f"Step {rows.line_num} has {len(cells)} cell(s), not {len(dialect.header)}. "
+                "Start with the header, and give every line as many cells as it has."
             )
-        yield dict(zip(header or (), cells, strict=False))
+        yield {name: cell for name, cell in zip(dialect.header, cells, strict=False) if name}

@@ -38,6 +38,7 @@ class QueryResult(Posterior):
             message.method,
             _ByVariable(message, "standard_errors") if sampled else None,
             message.effective_samples if sampled else None,
+            message.notes,
         )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from pellucid.errors import InvalidInputError, LimitExceededError, UnsupportedError
 from pellucid.handlers.context import Handler
+from pellucid.handlers.query_messages import findings_of
 from pellucid.pgm.diagnosis import (
     UNIFORM,
     LabelMap,
@@ -17,6 +18,7 @@ from pellucid.pgm.diagnosis import (
 from pellucid.pgm.formats import kind_of
 from pellucid.pgm.network import ROW_SUM_TOLERANCE, Network
 from pellucid.pgm.parameters import Floats, require_room
+from pellucid.pgm.posterior import EXACT
 from pellucid.progress import Progress
 from pellucid.v1 import diagnosis_pb2 as pb
 from pellucid.v1.common_pb2 import File
@@ -33,7 +35,7 @@ class DiagnosisHandler(Handler):
     def diagnose(self, request: pb.DiagnoseRequest, progress: Progress) -> pb.DiagnoseResponse:
         loaded = self.context.probabilistic_model(request.model)
         shown = _checked_variables(request, loaded.model)
-        response = pb.DiagnoseResponse(model=loaded.name, method="exact")
+        response = pb.DiagnoseResponse(model=loaded.name, method=EXACT)
         labels, probabilities = self._classify(request, response, progress)
         prior = UNIFORM if request.prior.uniform else dict(request.prior.weights)
         label_map = LabelMap(labels, dict(request.mapping), prior)
@@ -113,6 +115,8 @@ def _checked_variables(request: pb.DiagnoseRequest, model: Any) -> list[str]:
                 "the variable, targets, other findings and how to combine."
             )
         return []
+    if request.evidence.HasField("uai"):
+        raise UnsupportedError("A diagnosis takes no UAI evidence file. Give its findings by name.")
     if len(request.variables) not in (1, photos):
         raise InvalidInputError(
             "Name the variable that the photos show (--variable): one for all, or one for each."
@@ -131,26 +135,9 @@ def _weigh(
     response: pb.DiagnoseResponse,
     progress: Progress,
 ) -> None:
-    evidence = request.evidence
-    if evidence.HasField("uai"):
-        raise UnsupportedError("A diagnosis takes no UAI evidence file. Give its findings by name.")
+    known = findings_of(request.evidence) | {"targets": list(request.targets) or None}
     found = diagnose(
-        *(
-            network,
-            probabilities,
-            labels,
-            shown,
-            dict(evidence.given),
-            list(request.targets) or None,
-        ),
-        combine=request.combine,
-        progress=progress,
-        excluded={name: list(ruled_out.states) for name, ruled_out in evidence.excluded.items()},
-        likelihoods={
-            n: dict(w.weights) or list(w.in_order) for n, w in evidence.likelihoods.items()
-        },
-        do=dict(evidence.do),
-        assume_causal=evidence.assume_causal,
+        network, probabilities, labels, shown, combine=request.combine, progress=progress, **known
     )
     response.marginals.extend(_marginals(found.posterior))
     response.before.extend(_marginals(found.before))

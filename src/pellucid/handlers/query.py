@@ -10,6 +10,7 @@ from pellucid.handlers.context import Handler
 from pellucid.handlers.query_messages import (
     MarginalsEncoder,
     cases_response,
+    findings_of,
     network_samples,
     other_samples,
 )
@@ -58,7 +59,8 @@ class QueryHandler(Handler):
         self, request: pb.QueryJointRequest, progress: Progress
     ) -> pb.QueryJointResponse:
         name, network, evidence = self._open(request)
-        joint = questions.joint(network, evidence, _targets(network, request), self._memory_mb)
+        targets = _targets(network, request)
+        joint = questions.joint(network, evidence, targets, self._memory_mb, progress)
         return pb.QueryJointResponse(
             model=name,
             method=joint.method,
@@ -75,7 +77,7 @@ class QueryHandler(Handler):
     ) -> pb.QueryMostProbableResponse:
         name, network, evidence = self._open(request)
         targets = _targets(network, request)
-        best = questions.most_probable(network, evidence, targets, self._memory_mb)
+        best = questions.most_probable(network, evidence, targets, self._memory_mb, progress)
         return pb.QueryMostProbableResponse(
             model=name,
             method=best.method,
@@ -130,7 +132,9 @@ class QueryHandler(Handler):
         loaded = self.context.probabilistic_model(request.model)
         if isinstance(network := loaded.model, Network):
             evidence = self._evidence(network, request.evidence)
-            draws = draw_batches(network, evidence, request.count, request.seed, self._memory_mb)
+            draws = draw_batches(
+                network, evidence, request.count, request.seed, self._memory_mb, progress
+            )
             batches = network_samples(network, draws)
         else:
             batches = other_samples(loaded.model, request)
@@ -160,8 +164,7 @@ class QueryHandler(Handler):
         return loaded.name, loaded.model, self._evidence(loaded.model, request.evidence)
 
     def _evidence(self, network: Network, message: pb.Evidence) -> Evidence:
-        # Only the fields that are set: reading an empty one takes longer than a finding does.
-        known = {field.name: value for field, value in message.ListFields()}
+        known = findings_of(message)
         if (file := known.pop("uai", None)) is not None:
             cases = read_evidence(self.context.read(file), network, file.name or None)
             if len(cases) != 1 or cases[0].keys() & message.given:
@@ -170,12 +173,6 @@ class QueryHandler(Handler):
                     "given. For several cases, pass it with --cases."
                 )
             known["given"] = {**cases[0], **message.given}
-        if ruled_out := known.get("excluded"):
-            known["excluded"] = {name: ruled_out[name].states for name in ruled_out}
-        if soft := known.get("likelihoods"):
-            known["likelihoods"] = {
-                name: dict(soft[name].weights) or list(soft[name].in_order) for name in soft
-            }
         return resolve_evidence(network, **known)
 
 

@@ -19,7 +19,18 @@ from pellucid.v1 import query_pb2 as pb
 
 MAX_NOTES = 3
 MESSAGE_CELLS = 250_000  # Keeps a message under the 4 MB that gRPC clients take by default.
-FEW_EFFECTIVE_SAMPLES = 100
+
+
+def findings_of(message: pb.Evidence) -> dict[str, Any]:
+    """Only the fields that are set: reading an empty one takes longer than a finding does."""
+    known = {field.name: value for field, value in message.ListFields()}
+    if ruled_out := known.get("excluded"):
+        known["excluded"] = {name: ruled_out[name].states for name in ruled_out}
+    if soft := known.get("likelihoods"):
+        known["likelihoods"] = {
+            name: dict(soft[name].weights) or list(soft[name].in_order) for name in soft
+        }
+    return known
 
 
 class MarginalsEncoder:
@@ -71,11 +82,8 @@ class MarginalsEncoder:
             for marginal, target in zip(response.marginals, answered, strict=True):
                 marginal.standard_errors.extend(found.standard_errors[self._cells(target)].tolist())
             response.effective_samples = found.effective_samples
-            if found.effective_samples < FEW_EFFECTIVE_SAMPLES:
-                response.notes.append(
-                    "Few samples agreed with the evidence, so these estimates and their standard "
-                    "errors are unreliable. Use more samples."
-                )
+        if found.warning:
+            response.notes.append(found.warning)
         return response
 
 

@@ -10,13 +10,22 @@ import numpy as np
 from pellucid.errors import InvalidInputError
 from pellucid.pgm import backend
 from pellucid.pgm.evidence import Evidence
-from pellucid.pgm.exact.engine import engine_of, log_evidence, log_of
-from pellucid.pgm.exact.flat import Floats
+from pellucid.pgm.exact.engine import engine_of, log_evidence
 from pellucid.pgm.network import Network
+from pellucid.pgm.parameters import Floats, log
 from pellucid.pgm.sampling import batch_sizes, own_conditional
 from pellucid.progress import Progress
 
 LOOPY_ROUNDS = 100
+FEW_EFFECTIVE_SAMPLES = 100
+_FEW_SAMPLES = (
+    "Few samples agreed with the evidence, so these estimates and their standard errors are "
+    "unreliable. Use more samples."
+)
+_UNSETTLED = (
+    f"Loopy belief propagation did not converge in {LOOPY_ROUNDS} rounds, so its beliefs are "
+    "unreliable. Use the exact method or likelihood weighting."
+)
 
 
 class Estimate(NamedTuple):
@@ -24,6 +33,7 @@ class Estimate(NamedTuple):
     log_evidence: float | None = None
     standard_errors: Floats | None = None
     effective_samples: float | None = None
+    warning: str = ""  # Why the estimate cannot be trusted.
 
 
 def weigh_likelihoods(
@@ -52,9 +62,7 @@ def weigh_likelihoods(
         table = conditional.table * factor
         kept = table.sum(axis=1)
         table /= np.where(kept > 0, kept, 1)[:, None]
-        steps.append(
-            (conditional._replace(table=table), None if factor.min() == 1 else log_of(kept))
-        )
+        steps.append((conditional._replace(table=table), None if factor.min() == 1 else log(kept)))
 
     # Sums of weights and of their squares, in units of the largest weight so far.
     totals, by_state = np.zeros(2), np.zeros((2, len(engine.owners)))
@@ -93,30 +101,33 @@ def weigh_likelihoods(
     errors = np.sqrt(np.maximum(variances, (effective + 1) ** -2))
     errors[problem.domains.counts[engine.owners] == 1] = 0
     log_total = log_unit + math.log(totals[0] / samples)
-    return Estimate(marginals, log_evidence(evidence, log_total), errors, float(effective))
+    warning = _FEW_SAMPLES if effective < FEW_EFFECTIVE_SAMPLES else ""
+    return Estimate(marginals, log_evidence(evidence, log_total), errors, float(effective), warning)
 
 
 class _Rounds:
     """Stands in for `max_iter`: pomegranate has no callback, but compares with it each round."""
 
     def __init__(self, progress: Progress) -> None:
-        self._progress = progress
+        self._progress, self.ran_out = progress, False
 
     def __gt__(self, done: int) -> bool:
         self._progress(done / LOOPY_ROUNDS)
-        return done < LOOPY_ROUNDS
+        self.ran_out = done >= LOOPY_ROUNDS
+        return not self.ran_out
 
 
 def loopy_marginals(
     network: Network, evidence: Evidence, targets: Sequence[int] | None, progress: Progress
-) -> Floats:
+) -> Estimate:
     """By pomegranate's belief propagation on the factor graph: exact only without loops."""
     backend.require_pomegranate()
     engine = engine_of(network)
     problem = engine.shrink(evidence, engine.flags(targets))
     torch, distributions = backend.torch(), backend.pomegranate("distributions")
+    # Its measure of a round's change falls just below zero once the beliefs stand still.
     graph = backend.pomegranate("factor_graph").FactorGraph(tol=0.0)
-    graph.max_iter = _Rounds(progress)
+    graph.max_iter = rounds = _Rounds(progress)
 
     # Evidence of every kind is the message that a variable starts from.
     positions = np.flatnonzero(problem.needed).tolist()
@@ -148,4 +159,4 @@ def loopy_marginals(
             "Loopy belief propagation broke down, as it does when evidence is impossible or "
             "extremely unlikely. Use the exact method or likelihood weighting."
         )
-    return marginals
+    return Estimate(marginals, warning=_UNSETTLED if rounds.ran_out else "")

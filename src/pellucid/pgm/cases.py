@@ -140,6 +140,8 @@ class _Solver:
                 except (InvalidInputError, LimitExceededError) as error:
                     errors[start] = error.with_traceback(None)
                     continue
+                if found.warning and spread is None:  # Standard errors speak for themselves.
+                    errors[start] = InvalidInputError(found.warning)
                 probabilities[start] = found.marginals[self.cells]
                 log_evidence[start] = np.nan if found.log_evidence is None else found.log_evidence
                 if spread is not None and found.standard_errors is not None:

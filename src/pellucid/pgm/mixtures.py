@@ -114,7 +114,7 @@ class Mixture:
         """The class of one row. Columns that `given` leaves out are missing."""
         found = self.weigh(self._row(given or {}))
         beliefs = dict(zip(self.classes, found.probabilities[0].tolist(), strict=True))
-        return Posterior({self.target: beliefs}, float(found.log_likelihood[0]), "exact")
+        return Posterior({self.target: beliefs}, float(found.log_likelihood[0]))
 
     def query_cases(
         self,

@@ -158,12 +158,13 @@ class Network:
         targets: Targets = None,
         *,
         memory_mb: int | None = None,
+        progress: Progress = silent,
         **findings: Unpack[Findings],
     ) -> Joint:
         """The posterior of each combination of the targets' states."""
         from pellucid.pgm.questions import joint
 
-        return joint(self, *self._resolve(given, targets, findings), memory_mb)
+        return joint(self, *self._resolve(given, targets, findings), memory_mb, progress)
 
     def most_probable(
         self,
@@ -171,12 +172,13 @@ class Network:
         targets: Targets = None,
         *,
         memory_mb: int | None = None,
+        progress: Progress = silent,
         **findings: Unpack[Findings],
     ) -> MostProbable:
         """The likeliest states of the targets together (MAP), or of all that is unknown (MPE)."""
         from pellucid.pgm.questions import most_probable
 
-        return most_probable(self, *self._resolve(given, targets, findings), memory_mb)
+        return most_probable(self, *self._resolve(given, targets, findings), memory_mb, progress)
 
     def why(
         self,

@@ -30,7 +30,8 @@ class Posterior(Mapping[str, dict[str, float]]):
     """`posterior[variable][state]` is P(variable = state | evidence).
 
     `log_evidence` is the natural log of P(evidence), or None where the method gives none.
-    `standard_errors` and `effective_samples` come with likelihood weighting.
+    `standard_errors` and `effective_samples` come with likelihood weighting. `notes` holds any
+    warnings, such as that an approximation did not converge.
     """
 
     marginals: Mapping[str, dict[str, float]]
@@ -38,6 +39,7 @@ class Posterior(Mapping[str, dict[str, float]]):
     method: str = EXACT
     standard_errors: Mapping[str, dict[str, float]] | None = None
     effective_samples: float | None = None
+    notes: Sequence[str] = ()
 
     @property
     def approximate(self) -> bool:

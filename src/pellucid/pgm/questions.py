@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -26,7 +27,7 @@ from pellucid.pgm.posterior import (
     Posterior,
 )
 from pellucid.pgm.sampling import check_sampling, draw_batches
-from pellucid.progress import Progress, silent
+from pellucid.progress import Progress, part_of, silent
 
 MAX_JOINT_ENTRIES = 100_000
 
@@ -82,7 +83,7 @@ def estimate_marginals(
     if method.name == LIKELIHOOD_WEIGHTING:
         return weigh_likelihoods(network, evidence, targets, method.samples, method.seed, progress)
     if method.name == LOOPY:
-        return Estimate(loopy_marginals(network, evidence, targets, progress))
+        return loopy_marginals(network, evidence, targets, progress)
     return Estimate(*engine_of(network).marginals(evidence, targets, method.memory_mb, progress))
 
 
@@ -101,11 +102,16 @@ def posterior(
         method.name,
         None if errors is None else Marginals(network, targets, errors),
         found.effective_samples,
+        (found.warning,) if found.warning else (),
     )
 
 
 def joint(
-    network: Network, evidence: Evidence, targets: Sequence[int] | None, memory_mb: int | None
+    network: Network,
+    evidence: Evidence,
+    targets: Sequence[int] | None,
+    memory_mb: int | None,
+    progress: Progress = silent,
 ) -> Joint:
     if not targets:
         raise InvalidInputError("A joint posterior is over chosen variables. Name a few.")
@@ -118,8 +124,8 @@ def joint(
         )
     engine = engine_of(network)
     wanted = engine.flags(targets)
-    solution = engine.conditionals(evidence, wanted, memory_mb, last=wanted)
-    solution.spread(np.zeros(len(engine.owners)))
+    solution = engine.conditionals(evidence, wanted, memory_mb, wanted, tick=partial(progress, 0.0))
+    solution.spread(np.zeros(len(engine.owners)), partial(progress, 0.5))
 
     # The first free target to go has a table over all of them; the rest have one state left.
     steps = [step for step, variable in enumerate(solution.ordering.variables) if wanted[variable]]
@@ -143,15 +149,18 @@ def most_probable(
     evidence: Evidence,
     targets: Sequence[int] | None,
     memory_mb: int | None = None,
+    progress: Progress = silent,
 ) -> MostProbable:
     """Of the targets, the rest being summed out (MAP), or of every unobserved variable (MPE)."""
     if targets is None:
         known = evidence.observed | evidence.forced
         targets = [position for position in range(len(network)) if position not in known]
     engine = engine_of(network)
-    _, log_total = engine.marginals(evidence, [], memory_mb)
+    _, log_total = engine.marginals(evidence, [], memory_mb, part_of(progress, 0.0, 0.5))
     wanted = engine.flags(targets)
-    solution = engine.conditionals(evidence, wanted, memory_mb, last=wanted, maximise=True)
+    solution = engine.conditionals(
+        evidence, wanted, memory_mb, wanted, maximise=True, tick=partial(progress, 0.5)
+    )
     best = solution.best_states().tolist()
     return MostProbable(
         {

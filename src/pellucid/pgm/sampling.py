@@ -1,6 +1,7 @@
 """Drawing cases from a discrete network: ancestrally, and exactly given evidence."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from pellucid.pgm.exact.flat import Floats, Ints
 from pellucid.pgm.exact.pruning import with_ancestors
 from pellucid.pgm.exact.solution import Solution
 from pellucid.pgm.network import Network
+from pellucid.progress import Progress, silent
 
 MAX_SAMPLES = 1_000_000_000
 MAX_HELD_CELLS = 200_000_000
@@ -66,6 +68,7 @@ def draw_batches(
     count: int,
     seed: int | None = 0,
     memory_mb: int | None = None,
+    progress: Progress = silent,
 ) -> Iterator[Draws]:
     """Independent samples from the posterior.
 
@@ -78,7 +81,8 @@ def draw_batches(
     posterior: Sequence[tuple[Conditional, Ints]] = ()
     if evidence.findings:
         informed = with_ancestors(engine.structure(evidence), engine.flags(evidence.findings))
-        posterior = _conditionals(engine.conditionals(evidence, informed, memory_mb))
+        solution = engine.conditionals(evidence, informed, memory_mb, tick=partial(progress, 0.0))
+        posterior = _conditionals(solution)
     prior = [own_conditional(network, evidence, v) for v in network.order if not informed[v]]
     for size in batch_sizes(network, count):
         draws = np.empty((len(network), size), np.int32)

@@ -19,6 +19,7 @@ from pellucid.pgm.exact.pruning import Domains, drop_dead_states, with_ancestors
 from pellucid.pgm.exact.solution import Solution, Tick, carry_on, stretches
 from pellucid.pgm.exact.splitting import Pass, plan_passes
 from pellucid.pgm.network import Network
+from pellucid.pgm.parameters import log
 from pellucid.progress import Progress, silent
 
 # Running one plan for all evidence beats planning each query up to about this size.
@@ -122,6 +123,7 @@ class Engine:
         memory_mb: int | None,
         last: Flags | None = None,
         maximise: bool = False,
+        tick: Tick = carry_on,
     ) -> Solution:
         """Stored tables to read. `last` go last: maximised, or else together in one table."""
         problem = self.shrink(evidence, wanted)
@@ -130,7 +132,7 @@ class Engine:
         with within_budget([ordering], memory_mb, stored=True):
             maximised = last if maximise else self.nothing
             plan = lay_out(flat, ordering, problem.domains, problem.weighted, wanted, maximised)
-            return self._solve(ordering, plan, problem.weights)
+            return self._solve(ordering, plan, problem.weights, tick)
 
     def plan(self, evidence: Evidence, targets: Sequence[int] | None) -> tuple[Problem, list[Pass]]:
         wanted = self.flags(targets)
@@ -161,7 +163,7 @@ class Engine:
                     break
             else:
                 return work, log_totals
-            work = Work(self._log_entries, log_of(weights), True, memory, lanes)
+            work = Work(self._log_entries, log(weights), True, memory, lanes)
 
     def _eliminate(
         self, problem: Problem, ordering: Ordering, wanted: Flags, tick: Tick
@@ -180,7 +182,7 @@ class Engine:
 
     @cached_property
     def _log_entries(self) -> Floats:
-        return log_of(self.flat.entries)
+        return log(self.flat.entries)
 
     @cached_property
     def _fixed(self) -> tuple[Ordering, Plan] | None:
@@ -214,8 +216,3 @@ def impossible_evidence() -> ImpossibleEvidenceError:
         "The evidence is impossible: the network gives it probability 0. "
         "Remove or correct a finding."
     )
-
-
-def log_of(values: Floats) -> Floats:
-    with np.errstate(divide="ignore"):
-        return np.log(values)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pellucid.pgm.compiled import kernel
+from pellucid.pgm.exact.budget import STORED_ENTRIES
 from pellucid.pgm.exact.flat import Floats, Ints
 from pellucid.pgm.exact.layout import Plan
 from pellucid.pgm.exact.ordering import Ordering
@@ -27,7 +28,7 @@ def carry_on() -> None:
 
 def stretches(plan: Plan) -> list[tuple[int, int]]:
     """The first and end step of each call to a kernel."""
-    if plan.stored:
+    if plan.stored and plan.cells <= STORED_ENTRIES:
         return [(0, len(plan.buckets))]
     done = np.cumsum(plan.buckets["columns"] * plan.buckets["states"]) // STRETCH_ENTRIES
     cuts = np.flatnonzero(np.diff(done)) + 1

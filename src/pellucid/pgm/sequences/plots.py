@@ -76,7 +76,7 @@ def plot_forecast(
             axes.legend(**_BESIDE)
         else:
             # What was seen is certain, so it is drawn in the same way as what is to come.
-            seen = values[recent][-2 * steps :, None] == np.arange(len(outlook.labels))
+            seen = values[recent][-max(2 * steps, 12) :, None] == np.arange(len(outlook.labels))
             shares = Chances(outlook.labels, np.vstack([seen, outlook.probabilities[:steps]]))
             span = np.concatenate([times[len(times) - len(seen) :], ahead])
             _stacked(axes, span, _abridged(shares), feature.name)
