@@ -8,10 +8,11 @@ import click
 from pellucid.cli.jobs import finish
 from pellucid.cli.options import card_options, job_options, json_option
 from pellucid.cli.output import note, print_json, print_table, say, to_dict, write_file
-from pellucid.cli.photo_commands import destinations
+from pellucid.cli.photo_commands import spare_photos
 from pellucid.client import Client
 from pellucid.errors import InvalidInputError
 from pellucid.v1.attack_pb2 import AttackResponse, MeasureRobustnessResponse
+from pellucid.vision.paths import list_images
 
 _PATH = click.Path(path_type=Path)
 _method_option = click.option("--method", metavar="M", help="pgd (the default) or fgsm.")
@@ -49,7 +50,7 @@ def command(
 ) -> None:
     """Change a photo, too little to see, so that a classifier's answer changes."""
     _check_output(output, detach)
-    destinations(output, [image], "")  # Refuses to write over the photo.
+    spare_photos([image], output)
     client = Client.for_model(model)
     if result := finish(client.attack(model, image, **options), detach, as_json):
         present_job(client, result, as_json=as_json, output=output, values=None)
@@ -85,6 +86,7 @@ def robustness(
     FOLDER holds a folder for each class, or a CSV with the columns file and label.
     """
     _check_output(output, detach)
+    spare_photos(list_images(folder), output)
     client = Client.for_model(model)
     if result := finish(client.measure_robustness(model, folder, **options), detach, as_json):
         present_job(client, result, as_json=as_json, output=output, values=None)
@@ -99,6 +101,8 @@ def present_job(
     values: Path | None,
 ) -> None:
     _check_output(output)
+    if values:
+        raise click.UsageError("This job has a picture and no values. Use -o.")
     if as_json:
         print_json({k: v for k, v in to_dict(response).items() if k not in ("png", "plot")})
     elif isinstance(response, AttackResponse):

@@ -66,6 +66,8 @@ def present_job(
     output: Path | None,
     values: Path | None,
 ) -> None:
+    if output or values:
+        raise click.UsageError("This job has no file to save. --json gives all its figures.")
     if as_json:
         print_json(response)
     elif response.presets:

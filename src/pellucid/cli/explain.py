@@ -5,14 +5,14 @@ from typing import Any
 
 import click
 
-from pellucid.cli.explain_views import present_job, show_layers
+from pellucid.cli.explain_views import check_outputs, present_job, show_layers
 from pellucid.cli.jobs import finish
 from pellucid.cli.options import card_options, job_options, json_option
-from pellucid.cli.photo_commands import expand_folders
+from pellucid.cli.photo_commands import expand_folders, spare_photos
 from pellucid.client import Client
 from pellucid.client.explain import Target
+from pellucid.client.sources import existing_file
 from pellucid.explain.requests import DetectedBox, Rectangle, Region
-from pellucid.vision.paths import IMAGE_SUFFIXES
 
 __all__ = ["command", "present_job"]
 _PATH = click.Path(path_type=Path)
@@ -100,18 +100,19 @@ def command(
     """Show which parts of a photo led a model to its answer. An IMAGE may be a folder."""
     client, photos = Client.for_model(model), expand_folders(images)
     if list_layers:
-        card = {name: options[name] for name in ("preset", "card", "labels")}
+        card = {name: options.pop(name) for name in ("preset", "card", "labels")}
+        if any((labels_wanted, boxes, regions, output, values, detach, *options.values())):
+            raise click.UsageError("--list-layers explains nothing. Leave out the other options.")
         show_layers(client.explainable_layers(model, *photos[:1], **card), as_json)
         return
     if not photos:
         raise click.UsageError("Missing argument 'IMAGE...'.")
     if detach and (output or values):
         raise click.UsageError("With --detach, give -o and --values to `pellucid jobs fetch`.")
-    if output and output.suffix and not output.is_dir():
-        if output.suffix.lower() not in IMAGE_SUFFIXES:
-            raise click.UsageError(f"{output} is no picture's name. Use .png, .jpg or .webp.")
-        if output.resolve() in {photo.resolve() for photo in photos}:
-            raise click.UsageError(f"{output} is one of the images. Write somewhere else.")
+    for photo in photos if detach else ():  # A fetched job could not report one it never had.
+        existing_file(photo)
+    spare_photos(photos, output, values)
+    check_outputs(output, values)
 
     targets: list[Target] = []
     for label in labels_wanted or [None]:

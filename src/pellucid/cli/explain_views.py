@@ -1,18 +1,27 @@
 """Printing and saving explanations."""
 
 import io
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 
 from pellucid.cli.output import note, print_json, print_table, to_dict, write_file
+from pellucid.cli.photo_commands import distinct_stems, is_folder
 from pellucid.client import Client
 from pellucid.client.explain_results import Explained
 from pellucid.errors import InvalidInputError
 from pellucid.v1 import explain_pb2 as pb
+from pellucid.vision.paths import IMAGE_SUFFIXES
 
 TILES_ON_A_SHEET = 250
 _POOR_COMPLETENESS = 0.05
+_WRITABLE_SUFFIXES = IMAGE_SUFFIXES - {".heic", ".heif"}
+
+
+def check_outputs(output: Path | None, values: Path | None) -> None:
+    if output and not is_folder(output) and output.suffix.lower() not in _WRITABLE_SUFFIXES:
+        raise InvalidInputError(f"Cannot write a picture to {output}. Use .png, .jpg or .webp.")
+    if values and not is_folder(values) and values.suffix.lower() != ".npy":
+        raise InvalidInputError(f"--values takes a .npy file or a folder, not {values}.")
 
 
 def present_job(
@@ -23,6 +32,7 @@ def present_job(
     output: Path | None,
     values: Path | None,
 ) -> None:
+    check_outputs(output, values)
     result = client.explained(response)
     if as_json:
         for item in response.images:
@@ -39,7 +49,7 @@ def present_job(
     if result.maps and values:
         _save_values(result.maps, values)
     for name, error in result.errors.items():
-        note(f"{name}: {error}")
+        note(str(error) if name in str(error) else f"{name}: {error}")
     if result.errors:
         raise SystemExit(1)
 
@@ -94,7 +104,7 @@ def _row(image: str, why: pb.Explanation) -> dict[str, str]:
 
 
 def _save_pictures(client: Client, maps: Sequence[Explained], output: Path) -> None:
-    if _is_folder(output):
+    if is_folder(output):
         for why, path in _paths(maps, output, ".png"):
             write_file(path, why.picture())
         note(f"Wrote {len(maps)} overlay(s) to {output}")
@@ -113,7 +123,7 @@ def _save_values(maps: Sequence[Explained], destination: Path) -> None:
         np.save(encoded := io.BytesIO(), array)
         write_file(path, encoded.getvalue())
 
-    if _is_folder(destination):
+    if is_folder(destination):
         for why, path in _paths(maps, destination, ".npy"):
             write(path, why.values)
     elif len({why.values.shape for why in maps}) > 1:
@@ -123,17 +133,8 @@ def _save_values(maps: Sequence[Explained], destination: Path) -> None:
     note(f"Wrote the values to {destination}")
 
 
-def _is_folder(path: Path) -> bool:
-    return path.is_dir() or not path.suffix
-
-
 def _paths(
     maps: Sequence[Explained], folder: Path, suffix: str
 ) -> Iterator[tuple[Explained, Path]]:
-    """cat.gradcam.png, and cat.2.gradcam.png for a second target or a second cat."""
-    seen: Counter[str] = Counter()
-    for why in maps:
-        stem = PurePath(why.image).stem
-        seen[stem.casefold()] += 1
-        repeat = f".{count}" if (count := seen[stem.casefold()]) > 1 else ""
-        yield why, folder / f"{stem}{repeat}.{why.method}{suffix}"
+    for why, stem in zip(maps, distinct_stems(why.image for why in maps), strict=True):
+        yield why, folder / f"{stem}.{why.method}{suffix}"

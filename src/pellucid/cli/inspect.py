@@ -125,9 +125,8 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
     if path.suffix.lower() == ".npy":
         np.save(encoded, *arrays.values())
     else:
-        with zipfile.ZipFile(
-            encoded, "w"
-        ) as archive:  # np.savez cannot take a layer called "file".
+        # np.savez cannot take a layer called "file".
+        with zipfile.ZipFile(encoded, "w") as archive:
             for name, array in arrays.items():
                 with archive.open(f"{name}.npy", "w") as member:
                     np.save(member, array)

@@ -40,8 +40,10 @@ def command(
     """
     if output is None and is_local(model):
         raise InvalidInputError("Say where the int8 model goes, with -o FILE.onnx.")
-    if output and output.resolve() == Path(model).resolve():
-        raise InvalidInputError(f"{output} is the original model. Write somewhere else.")
+    if output and output.suffix.lower() != ".onnx":
+        raise InvalidInputError(f"The result is an ONNX file. Use {output.with_suffix('.onnx')}.")
+    if output and output.exists() and output.resolve().is_relative_to(Path(model).resolve()):
+        raise InvalidInputError(f"{output} is of the original model. Write somewhere else.")
     client = Client.for_model(model)
     job = client.optimize(model, folder, return_file=bool(output), **options)
     if result := finish(job, detach, as_json):

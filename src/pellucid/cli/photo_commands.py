@@ -1,7 +1,7 @@
 """What the commands that answer photo by photo share."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,23 +30,37 @@ def destinations(output: Path | None, photos: Sequence[Path], tail: str) -> dict
     """Where each photo's picture goes: to `output` itself, or into it if it is a folder."""
     if output is None:
         return {}
-    if output.suffix and not output.is_dir():
+    if not is_folder(output):
         if len(photos) > 1:
             raise InvalidInputError(
                 f"There are {len(photos)} images, so {output} must be a folder."
             )
         chosen = {photos[0]: output}
     else:
-        seen: Counter[str] = Counter()
-        chosen = {}
-        for photo in dict.fromkeys(photos):
-            seen[photo.stem.casefold()] += 1
-            repeat = f".{count}" if (count := seen[photo.stem.casefold()]) > 1 else ""
-            chosen[photo] = output / f"{photo.stem}{repeat}{tail}"
-    inputs = {photo.resolve() for photo in photos}
-    if clash := next((path for path in chosen.values() if path.resolve() in inputs), None):
-        raise InvalidInputError(f"{clash} is one of the images. Write somewhere else.")
+        stems = distinct_stems(distinct := list(dict.fromkeys(photos)))
+        chosen = {
+            photo: output / (stem + tail) for photo, stem in zip(distinct, stems, strict=True)
+        }
+    spare_photos(photos, *chosen.values())
     return chosen
+
+
+def is_folder(output: Path) -> bool:
+    return output.is_dir() or not output.suffix
+
+
+def distinct_stems(photos: Iterable[str | Path]) -> Iterator[str]:
+    """cat, and cat.2 for a second cat."""
+    seen: Counter[str] = Counter()
+    for stem in (Path(photo).stem for photo in photos):
+        seen[stem.casefold()] += 1
+        yield f"{stem}.{count}" if (count := seen[stem.casefold()]) > 1 else stem
+
+
+def spare_photos(photos: Iterable[Path], *outputs: Path | None) -> None:
+    inputs = {photo.resolve() for photo in photos}
+    if clash := next((path for path in outputs if path and path.resolve() in inputs), None):
+        raise InvalidInputError(f"{clash} is one of the images. Write somewhere else.")
 
 
 def suffix_of(pictures: dict[Path, Path]) -> str:

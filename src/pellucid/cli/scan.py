@@ -54,6 +54,8 @@ def command(
     """
     boxes_to = destinations(output, [image], ".boxes.jpg")
     maps_to = destinations(maps, [image], ".maps.jpg")
+    if output and boxes_to == maps_to:
+        raise InvalidInputError("The maps would replace the boxes. Give each its own file.")
     if values and values.suffix.lower() != ".npz":
         raise InvalidInputError("--values takes a .npz file, since each scale has its own array.")
     result = Client.for_model(model).scan(

@@ -60,6 +60,9 @@ def command(
 
     MODEL is a catalog name, an ONNX file or hf:owner/repo. An IMAGE may be a folder.
     """
+    overlap_source = click.get_current_context().get_parameter_source("overlap")
+    if overlap_source != click.core.ParameterSource.DEFAULT and not options["tile"]:
+        raise click.UsageError("--overlap is between tiles. Give --tile too.")
     photos = expand_folders(images)
     paths = {
         "mask": destinations(mask, photos, ".mask.png"),

@@ -7,12 +7,15 @@ from typing import Any
 
 from pellucid.client.calls import Calls, CardSource, Job, LabelsSource, Source
 from pellucid.client.explain_results import Explained, ExplainedPhotos
+from pellucid.client.sources import display_name, existing_file
 from pellucid.client.vision import attach_examples
-from pellucid.errors import InvalidInputError, suggest
+from pellucid.errors import InvalidInputError, PellucidError, suggest
 from pellucid.explain.requests import DetectedBox, Region
+from pellucid.status import to_item_error
 from pellucid.v1 import attack_pb2
 from pellucid.v1 import explain_pb2 as pb
 from pellucid.v1.attack_pb2_grpc import AttackServiceStub
+from pellucid.v1.common_pb2 import File
 from pellucid.v1.explain_pb2_grpc import ExplainServiceStub
 
 Target = int | str | DetectedBox | Region | None
@@ -53,9 +56,21 @@ class ExplainCalls(Calls):
     ) -> Job[ExplainedPhotos]:
         """`explain` for several photos and targets, as one job. A bad photo does not stop it."""
         request = self._explain_request(model, method, targets, **options)
-        request.images.extend(self.attach_all(list(images)))
+        sources = list(images)
+        unread = {at: item for at, item in enumerate(map(_unread, sources)) if item}
+        if len(unread) == len(sources):  # There is no job to run, so the first error is raised.
+            unread = {}
+        request.images.extend(
+            self.attach_all(s for at, s in enumerate(sources) if at not in unread)
+        )
+
+        def with_unread(response: pb.ExplainResponse) -> ExplainedPhotos:
+            for at, item in unread.items():
+                response.images.insert(at, item)
+            return self.explained(response)
+
         stub = self._stub(ExplainServiceStub)
-        return self._submit(stub.Explain, request, pb.ExplainResponse, self.explained)
+        return self._submit(stub.Explain, request, pb.ExplainResponse, with_unread)
 
     def explained(self, response: pb.ExplainResponse) -> ExplainedPhotos:
         """The result of an `Explain` job, as arrays and pictures."""
@@ -131,6 +146,8 @@ class ExplainCalls(Calls):
         """
         from pellucid.vision.datasets import read_dataset
 
+        if not other_model and (other_preset or other_card or other_labels):
+            raise InvalidInputError("A second model's card is given. Name that model too.")
         request = attack_pb2.MeasureRobustnessRequest(
             model=model,
             card=self.card(**card),
@@ -171,6 +188,17 @@ class ExplainCalls(Calls):
             faithfulness=faithfulness,
             request_id=request_id,
         )
+
+
+def _unread(image: Source) -> pb.ExplainedImage | None:
+    """The answer for a file that cannot be sent."""
+    if isinstance(image, str | os.PathLike):
+        try:
+            existing_file(image)
+        except PellucidError as error:
+            file = File(name=display_name(image))
+            return pb.ExplainedImage(image=file, error=to_item_error(error))
+    return None
 
 
 def _target(target: Target) -> pb.ExplainTarget:
