@@ -92,3 +92,10 @@ def test_optimize_stores_a_version_that_every_call_can_use(stack_cli, client, fi
     scanned = client.scan("shrunk", files[1], [1], classes="b")
     assert scanned.maps[0].shape == (5, 9, 1)
     assert scanned._repr_png_().startswith(b"\x89PNG")
+
+
+def test_a_graph_fixed_at_a_larger_batch_gives_one_photos_features(cli, files, tmp_path):
+    model = save(classifier(batch=4), tmp_path / "four.onnx")
+    cli("features", model, files[1], "--layer", "features2", "--values", tmp_path / "a.npy")
+    assert np.load(tmp_path / "a.npy").shape == (1, 16, 8, 8)
+    assert "batch of 4" in cli("scan", model, files[1], ok=False).stderr

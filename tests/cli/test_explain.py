@@ -95,6 +95,11 @@ def test_layers_are_listed(cli, files):
     ]
 
 
+def test_listing_layers_needs_no_preset(cli, tmp_path):
+    bare = save(classifier(card=None), tmp_path / "bare.onnx")
+    assert "features2" in cli("explain", bare, "--list-layers").stdout
+
+
 @pytest.mark.parametrize("command", ["explain", "attack"])
 def test_a_photo_is_never_written_over(command, cli, files):
     image = files / "scene.png"
@@ -195,3 +200,33 @@ def test_attack_jobs(client, catalog_model, files):
 def test_a_jobs_queue_follows_its_cost(photos, method, options, queue):
     request = pb.ExplainRequest(images=[{}] * photos, method=method, options=options)
     assert handler.ExplainHandler(None).admit_explain(request) == queue
+
+
+def test_a_photo_that_cannot_be_opened_keeps_its_place_among_the_rest(cli, files):
+    images = [files / "scene.png", files / "absent.png", files / "scene.png"]
+    found = lines(cli("explain", files / "classifier.onnx", *images, "--json", ok=False))
+    assert [line.get("error", {}).get("reason") for line in found] == [None, "NOT_FOUND", None]
+    assert "no file" in cli("explain", files / "classifier.onnx", images[1], ok=False).stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("explain classifier.onnx scene.png --values scene.png", "one of the images"),
+        ("explain classifier.onnx scene.png --values classifier.onnx", "takes a .npy"),
+        ("explain classifier.onnx scene.png -o why.heic", "picture to why.heic"),
+        ("explain classifier.onnx scene.png --list-layers -o why.png", "explains nothing"),
+        ("explain classifier.onnx scene.png absent.png --detach", "no file absent.png"),
+        ("robustness classifier.onnx . -o scene.png", "one of the images"),
+        ("robustness classifier.onnx photos --other-preset unit", "Name that model"),
+        ("segment segmenter.onnx scene.png --overlap 0.5", "Give --tile"),
+        ("scan classifier.onnx scene.png -o a.png --maps a.png", "replace the boxes"),
+        ("models optimize classifier.onnx photos -o scene.png", "Use scene.onnx"),
+        ("models optimize ./ photos -o classifier.onnx", "original model"),
+    ],
+)
+def test_options_that_would_lose_data_or_do_nothing_are_refused(
+    command, words, cli, files, monkeypatch
+):
+    monkeypatch.chdir(files)
+    assert words in cli(*command.split(), ok=False).stderr

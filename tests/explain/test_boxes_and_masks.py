@@ -15,6 +15,7 @@ from tests.vision.tiny_models import (
     Graph,
     classifier,
     detector,
+    save,
     scene,
     segmenter,
 )
@@ -60,8 +61,9 @@ def test_a_region_narrows_a_class(tmp_path):
     why = explain(model, scene(), target=Region(box=left_half))
     assert why.target.label == "red"
     assert share_within(why, around(left_half, 3)) > 0.95
-    with pytest.raises(InvalidInputError, match="covers nothing"):
-        explain(model, scene(), target=Region("red", (200, 0, 300, 50)))
+    for box in [(200, 0, 300, 50), (0, 0, np.inf, 50)]:
+        with pytest.raises(InvalidInputError, match="covers nothing"):
+            explain(model, scene(), target=Region("red", box))
     with pytest.raises(InvalidInputError, match=r"mask has \(background\)"):
         explain(model, np.full((64, 64, 3), 255, np.uint8), target="red")
 
@@ -82,6 +84,22 @@ def test_a_mask_whose_graph_picks_the_classes_itself(method, tmp_path):
     models = [loaded(each, tmp_path) for each in (proto, segmenter())]
     picked, plain = (explain(model, scene(), method, "blue") for model in models)
     np.testing.assert_allclose(picked.values, plain.values, atol=1e-6)
+    del proto.metadata_props[:]
+    unlabelled = load_model(save(proto, tmp_path / "bare.onnx"), "unit")
+    with pytest.raises(InvalidInputError, match="from 0 to 2"):
+        explain(unlabelled, scene(), method, Region(9, RED_BOX))
+
+
+def test_a_class_with_its_own_sigmoid_is_explained_where_the_mask_has_it(tmp_path):
+    graph = Graph()  # On white, both classes are unlikely, and red is the less so.
+    mix = np.array([[0.0, -8, 8], [8, -8, 0]])[:, :, None, None]
+    graph.add("Conv", "input", mix, [-6.0, -4], name="logits")
+    card = {"preset": "unit", "activation": "sigmoid", "labels": ["blue", "red"]}
+    shapes = {"input": [1, 3, 96, 128]}, {"logits": [1, 2, 96, 128]}
+    model = loaded(graph.model(*shapes, card), tmp_path)
+    why = explain(model, scene(), "saliency", "red")
+    np.testing.assert_array_equal(why.values > 0, model.segment(scene()).mask == 1)
+    assert explain(model, scene(), "saliency", Region(box=(0, 0, 9, 9))).target.label == "red"
 
 
 def test_a_box_of_a_classifier_is_refused(tmp_path):

@@ -124,6 +124,19 @@ def test_a_graph_of_bytes_needs_no_preset_and_refuses_a_wrong_one(tmp_path):
         load_model(path, "imagenet")
 
 
+def test_a_graph_of_signed_bytes_refuses_a_scaling_that_loses_levels(tmp_path):
+    graph = Graph()
+    means = graph.add("ReduceMean", graph.add("Cast", "x", to=1), axes=[1, 2], keepdims=0)
+    path = save(
+        graph.model({"x": (TensorProto.INT8, [1, 8, 8, 3])}, {means: [1, 3]}), tmp_path / "m.onnx"
+    )
+    for preset in ("unit", "signed", "raw"):
+        with pytest.raises(InvalidInputError, match=r"mean: \[128\]"):
+            load_model(path, preset)
+    found = load_model(path, card={"mean": [128], "activation": "none"}).classify(ORANGE)
+    assert [p.probability for p in found] == [127, -26, -128]
+
+
 def test_ultralytics_metadata_is_a_card(tmp_path):
     model = detector(card=None)
     helper.set_model_props(

@@ -32,6 +32,8 @@ def list_layers(model: Model, image: ImageSource | None = None) -> list[FeatureM
 
     `image` sets their sizes, where the model's input follows the photo.
     """
+    if model.card.pixel_range is None:  # Sizes do not depend on it.
+        model = model.with_card({"pixel_range": 255})
     subject = Subject(model, np.zeros((512, 512, 3), np.uint8) if image is None else image)
     source = model_graph(model, subject.tensor.shape)
     outputs = [spec.name for spec in model.network.outputs]

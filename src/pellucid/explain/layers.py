@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from pellucid.autodiff import Node, Tensor, walk
 from pellucid.autodiff.rules import STEPWISE
 from pellucid.errors import InvalidInputError
+from pellucid.vision.geometry import Size
 
 MAX_PREFIX_TOKENS = 8
-Size = tuple[int, int]
 _CHANNELS_FIRST = {"Conv", "ConvTranspose", "MaxPool", "AveragePool", "LpPool"}
 _GLOBAL_POOLS = {"GlobalAveragePool", "GlobalMaxPool"}
 _REDUCTIONS = {"ReduceMean", "ReduceMax", "ReduceSum"}

@@ -17,14 +17,14 @@ from pellucid.threads import budget
 
 MAX_WINDOWS = 100_000
 _USUAL_SIDE = 224
-Pixels = Annotated[int, Meta(ge=1)]
+Length = Annotated[int, Meta(ge=1)]
 
 
 class Occlusion(Method, frozen=True):
     """A pixel's value is the target's mean fall over the windows that hide it."""
 
-    window: Pixels | None = None
-    stride: Pixels | None = None
+    window: Length | None = None
+    stride: Length | None = None
     baseline: Baseline = "zero"
 
     @property

@@ -10,6 +10,7 @@ from pellucid.errors import InvalidInputError, UnsupportedError, suggest
 from pellucid.explain.logits import CANDIDATES, hides_scores
 from pellucid.explain.requests import DetectedBox, Rectangle, Region, Request, Weighted
 from pellucid.explain.subject import Floats, Subject
+from pellucid.vision.segmentation import class_planes, with_rest
 
 
 @dataclass(frozen=True)
@@ -139,33 +140,28 @@ def _before_suppression(subject: Subject, output: str, cell: int) -> tuple[str, 
 
 def _region(subject: Subject, request: Region) -> Target:
     card, scores = subject.card, subject.scores()
-    cells = np.arange(scores.size).reshape(scores.shape)[0]
-    if cells.ndim == 2:
-        cells = cells[None]
-    elif card.output_layout == "NHWC":
-        cells = cells.transpose(2, 0, 1)
+    cells = class_planes(card, np.arange(scores.size).reshape(scores.shape))
+    are_logits = card.activation == "sigmoid" or hides_scores(subject.model)
     logits = scores.reshape(-1)[cells]
-    winners = logits.argmax(axis=0)
-    if card.two_sided:
-        winners += logits[0] > (
-            0 if card.activation == "sigmoid" or hides_scores(subject.model) else 0.5
-        )
+    winners = with_rest(card, logits, are_logits).argmax(axis=0)
     chosen = cells_within(subject, request.box, winners.shape)
 
-    areas = np.bincount(winners[chosen], minlength=2)
+    count = max(len(cells), 2)
+    areas = np.bincount(winners[chosen], minlength=count)[:count]
     if request.label is not None:
-        index = card.class_index(request.label)
+        if (index := card.class_index(request.label)) >= count:  # A card cannot see past ArgMax.
+            raise InvalidInputError(f"There is no class {index}. Choose from 0 to {count - 1}.")
     elif request.box is None and areas[1:].any():
         index = int(areas[1:].argmax()) + 1  # Class 0 is the background, by convention.
     else:
-        index = int(areas.argmax())
+        index = int((areas if areas.any() else logits[:, chosen].mean(axis=1)).argmax())
     if request.box is None:
         chosen &= winners == index
     if not chosen.any():
         present = ", ".join(card.label(int(each)) for each in np.flatnonzero(areas))
         raise InvalidInputError(
             f"No pixel of this photo is classed as {card.label(index)!r}. Explain a class that "
-            f"the mask has ({present}), or give a region in which to explain this one."
+            f"the mask has ({present or 'none'}), or give a region in which to explain this one."
         )
     channel, sign = (0, 2 * index - 1) if card.two_sided else (index, 1)
     weights = np.full(chosen.sum(), sign / chosen.sum(), np.float32)
@@ -184,7 +180,7 @@ def cells_within(
     if box is not None:
         wanted = np.reshape(box, (2, 2))
         corners = np.stack([np.maximum(corners[0], wanted[0]), np.minimum(corners[1], wanted[1])])
-        if not (corners[0] < corners[1]).all():
+        if not (np.isfinite(wanted).all() and (corners[0] < corners[1]).all()):
             seen = ",".join(f"{edge:.0f}" for edge in placement.seen)
             raise InvalidInputError(
                 f"The region {box} covers nothing that the model sees. Give x1,y1,x2,y2 in the "

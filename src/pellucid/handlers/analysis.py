@@ -1,5 +1,6 @@
 """Inspect, GetFeatures, Scan and Optimize."""
 
+import dataclasses
 import functools
 from typing import Any
 
@@ -49,6 +50,7 @@ class AnalysisHandler(Handler):
         loaded = self.context.vision_model(request.model, request.card)
         image = self.context.read(request.image)
         found = layer_features(loaded.model, image, request.layers, MAX_RETURNED_VALUES)
+        found = [_first_image(*each, loaded.model.card.batch or 1) for each in found]
         response = pb.GetFeaturesResponse(model=loaded.name, image=request.image.name)
         for layer, values in found:
             numbers = values[np.isfinite(values)].astype(np.float32)  # Masked scores are -inf.
@@ -135,6 +137,13 @@ class AnalysisHandler(Handler):
             stored = self.context.add_model(name, catalog_pb2.FAMILY_VISION, files)
             response.optimized = f"{stored.name}@{stored.version}"
         return response
+
+
+def _first_image(layer: Layer, values: NDArray[Any], batch: int) -> tuple[Layer, NDArray[Any]]:
+    """A graph that is fixed at a larger batch is fed the photo that many times."""
+    if values.shape[:1] != (batch,):
+        return layer, values
+    return dataclasses.replace(layer, shape=values[:1].shape), values[:1]
 
 
 def _summary(layer: Layer) -> pb.LayerSummary:

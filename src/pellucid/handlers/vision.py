@@ -16,7 +16,7 @@ from pellucid.v1 import vision_pb2 as pb
 from pellucid.v1.common_pb2 import File
 from pellucid.vision.card import Task
 from pellucid.vision.classification import DEFAULT_TOP
-from pellucid.vision.detection import DEFAULT_LIMIT, check_options
+from pellucid.vision.detection import DEFAULT_LIMIT, check_selection
 from pellucid.vision.drawing import draw_boxes
 from pellucid.vision.images import encode_image, format_for
 from pellucid.vision.model import Model
@@ -80,7 +80,7 @@ def _segment(model: Model, image: bytes, request: Any, progress: Progress) -> di
 def _check_options(request: Any) -> None:
     options = getattr(request, "options", None)
     if isinstance(options, pb.DetectOptions):
-        check_options(options.threshold, options.iou, options.limit or DEFAULT_LIMIT)
+        check_selection(options.threshold, options.iou, options.limit or DEFAULT_LIMIT)
     if isinstance(options, pb.SegmentOptions) and options.tile:
         check_tiling(options.tile, options.overlap)
     if options is not None and options.overlay_suffix:

@@ -14,7 +14,7 @@ from pellucid.vision.suppression import suppress
 
 DEFAULT_LIMIT = 300
 MAX_DETECTIONS = 10_000
-_MAX_CANDIDATES = 30_000
+MAX_CANDIDATES = 30_000
 _QUANTIZATION_SLACK = 0.02
 
 
@@ -59,10 +59,10 @@ def select_detections(
     """Each candidate's best class, if it passes the threshold and survives suppression."""
     threshold = card.score_threshold if threshold is None else threshold
     iou = card.iou_threshold if iou is None else iou
-    check_options(threshold, iou, limit)
+    check_selection(threshold, iou, limit)
     best = _best_scores(card, candidates.scores)
     rows = np.flatnonzero((best >= threshold) & (best > 0))
-    rows = rows[np.argsort(-best[rows], kind="stable")[:_MAX_CANDIDATES]]
+    rows = rows[np.argsort(-best[rows], kind="stable")[:MAX_CANDIDATES]]
     boxes = _on_photo(card, candidates.boxes[rows], placement)
     height, width = placement.photo_size
     visible = boxes.clip(0, (width, height, width, height))
@@ -78,7 +78,7 @@ def select_detections(
     ]
 
 
-def check_options(threshold: float, iou: float, limit: int) -> None:
+def check_selection(threshold: float, iou: float, limit: int) -> None:
     if not (0 <= threshold <= 1 and 0 <= iou <= 1 and 1 <= limit <= MAX_DETECTIONS):
         raise InvalidInputError(
             f"threshold and iou must be from 0 to 1, and limit from 1 to {MAX_DETECTIONS}."

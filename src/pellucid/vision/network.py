@@ -14,9 +14,9 @@ from pellucid.errors import InvalidInputError, UnsupportedError
 from pellucid.vision.card import FinalOp, Layout
 from pellucid.vision.files import external_files, read_graph
 from pellucid.vision.session import Session
+from pellucid.vision.surgery import Shape
 from pellucid.vision.tuning import TunedSession
 
-Shape = tuple[int, ...]
 Outputs = dict[str, NDArray[Any]]
 
 _FINAL_OPS: dict[str, FinalOp] = {
@@ -129,7 +129,7 @@ class Network:
         return self.image.shape[0] if self.image.shape else None
 
     def _image_input(self) -> TensorSpec:
-        described = ", ".join(f"{spec.name} {_shown(spec.shape)}" for spec in self.inputs)
+        described = describe_shapes({spec.name: spec.shape for spec in self.inputs})
         images = [spec for spec in self.inputs if spec.name != _PIXEL_MASK]
         if any(len(spec.shape or ()) == 5 for spec in images):
             raise UnsupportedError(
@@ -172,5 +172,8 @@ def _final_op(name: str, producers: Mapping[str, onnx.NodeProto]) -> FinalOp:
     return _FINAL_OPS.get(node.op_type, "none")
 
 
-def _shown(shape: tuple[int | None, ...] | None) -> str:
-    return "[" + ", ".join(str(size or "?") for size in shape or ()) + "]"
+def describe_shapes(shapes: Mapping[str, tuple[int | None, ...] | None]) -> str:
+    return ", ".join(
+        f"{name} [{', '.join(str(size or '?') for size in shape or ())}]"
+        for name, shape in shapes.items()
+    )

@@ -6,20 +6,23 @@ from math import prod
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from pellucid.errors import InvalidInputError, LimitExceededError, UnsupportedError, suggest
 from pellucid.vision import configs, heads
 from pellucid.vision.card import MAX_INPUT_EDGE, Card
 from pellucid.vision.files import sidecar_files
 from pellucid.vision.labels import read_document, read_labels
-from pellucid.vision.network import Network, Shape, TensorSpec
+from pellucid.vision.network import Network, TensorSpec
 from pellucid.vision.overrides import checked_fields
 from pellucid.vision.presets import preset_fields
+from pellucid.vision.surgery import Shape
 
 GRAPH = "graph"
 # For graphs of any size, when nothing states one.
 _USUAL_EDGES = {"classify": 224, "detect": 640}
 _USUAL_STRIDE = 32
+_FEWEST_LEVELS = 192
 
 
 @dataclass(frozen=True)
@@ -154,11 +157,20 @@ def _settle_scaling(draft: _Draft) -> None:
                 f"{count} values of {field}. Give one for all channels or one for each, or use "
                 "the preset unit, signed or raw."
             )
-    if card.dtype == "uint8" and (card.pixel_range, max(card.mean), max(card.std)) != (255, 0, 1):
+    if "int" in card.dtype and card.pixel_range and not _keeps_levels(card):
+        remedy = "Put `mean: [128]` in a card" if card.dtype == "int8" else "Use the preset raw"
         raise InvalidInputError(
-            "The model takes whole levels of 0 to 255 and scales them itself, so the scaling in "
-            f"{draft.sources['pixel_range']} would ruin its input. Use the preset raw."
+            f"The model takes whole numbers ({card.dtype}) and scales them itself, so the scaling "
+            f"in {draft.sources['pixel_range']} would ruin its input. {remedy}."
         )
+
+
+def _keeps_levels(card: Card) -> bool:
+    """Whether most levels stay distinct once scaled, rounded and clipped to an integer input."""
+    gain, black = card.affine()
+    limits = np.iinfo(card.dtype)
+    low, high = np.clip([black, black + 255 * gain], limits.min, limits.max)
+    return bool(((high - low) / np.maximum(gain, 1) >= _FEWEST_LEVELS).all())
 
 
 def _settle_task(draft: _Draft, network: Network) -> dict[str, Shape]:

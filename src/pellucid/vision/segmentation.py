@@ -97,16 +97,24 @@ def uncropped(model: "Model") -> "Model":
     return model.with_card({"resize": "stretch"} if crops else {})
 
 
-def _planes(card: Card, output: NDArray[Any]) -> NDArray[Any]:
+def class_planes(card: Card, output: NDArray[Any]) -> NDArray[Any]:
     """Classes x height x width."""
     if output.ndim == 3:
         return output
     return output[0] if card.output_layout == "NCHW" else np.moveaxis(output[0], -1, 0)
 
 
+def with_rest(card: Card, planes: NDArray[np.float32], are_logits: bool) -> NDArray[np.float32]:
+    """Where each class is scored on its own, one more plane, which wins where none is likely."""
+    if not card.two_sided and card.activation != "sigmoid":
+        return planes
+    even_odds = np.full_like(planes[:1], 0 if are_logits else 0.5)
+    return np.concatenate([even_odds, planes] if card.two_sided else [planes, even_odds])
+
+
 def _contenders(card: Card, output: NDArray[Any]) -> tuple[list[int], NDArray[np.float32]]:
     """The classes that win some pixel of the output, and their scores."""
-    planes = _planes(card, output)
+    planes = class_planes(card, output)
     if card.classes == 0:
         classes = np.unique(planes).astype(int)
         if classes[0] < 0 or classes[-1] >= (len(card.labels) or MAX_CLASSES):
@@ -115,13 +123,10 @@ def _contenders(card: Card, output: NDArray[Any]) -> tuple[list[int], NDArray[np
                 "do not cover. Give one label for each class, in order."
             )
         return classes.tolist(), (planes == classes[:, None, None]).astype(np.float32)
-    planes = finite(planes)
-    if card.two_sided or card.activation == "sigmoid":
-        is_logit = card.activation == "sigmoid" and card.final_op == "none"
-        even_odds = np.full_like(planes[:1], 0 if is_logit else 0.5)
-        if card.two_sided:
-            return [0, 1], np.concatenate([even_odds, planes])
-        planes = np.concatenate([planes, even_odds])  # One more class, for where none is likely.
+    are_logits = card.activation == "sigmoid" and card.final_op == "none"
+    planes = with_rest(card, finite(planes), are_logits)
+    if card.two_sided:
+        return [0, 1], planes
     classes = np.flatnonzero(np.bincount(planes.argmax(axis=0).ravel()))
     return classes.tolist(), planes[classes]
 

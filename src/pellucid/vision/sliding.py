@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from pellucid.errors import InvalidInputError, LimitExceededError, PellucidError
+from pellucid.errors import InvalidInputError, LimitExceededError, PellucidError, UnsupportedError
 from pellucid.progress import Progress, silent
 from pellucid.threads import budget
 from pellucid.vision.convolutional import fully_convolutional, refusal
-from pellucid.vision.detection import MAX_DETECTIONS, Box
+from pellucid.vision.detection import MAX_CANDIDATES, Box, check_selection
 from pellucid.vision.geometry import Size
 from pellucid.vision.images import ImageSource, Photo
 from pellucid.vision.inspection import derived, input_shape, inspect
@@ -25,7 +25,6 @@ MAX_SCAN_PIXELS = 16_000_000
 MAX_SCAN_SCORES = 200_000_000
 _DEFAULT_PIXELS = 1_000_000
 _SCALE_STEP = 1.5
-_MAX_CANDIDATES = 30_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,10 +114,7 @@ def scan(
     boxes, less those that overlap a better one of their class by more than `iou`.
     """
     model.require_task("classify")
-    if not (0 <= threshold <= 1 and 0 <= iou <= 1 and 1 <= limit <= MAX_DETECTIONS):
-        raise InvalidInputError(
-            f"threshold and iou must be from 0 to 1, and limit from 1 to {MAX_DETECTIONS}."
-        )
+    check_selection(threshold, iou, limit)
     if len(scales) > MAX_SCALES:
         raise LimitExceededError(f"The limit is {MAX_SCALES} scales. Give fewer.")
     wanted = [model.card.class_index(name) for name in classes]
@@ -146,8 +142,12 @@ def scan(
 
 def _build_scanner(model: Model) -> tuple[_Scanner, int]:
     card = model.card
-    if (card.batch or 1) > 1 or len(model.network.inputs) > 1:
-        raise refusal("it does not take one image alone")
+    if (card.batch or 1) > 1:
+        raise UnsupportedError(
+            f"This model is fixed at a batch of {card.batch}. To scan, export it for one image."
+        )
+    if len(model.network.inputs) > 1:
+        raise refusal("it takes more than an image")
     shape = input_shape(model)
     made = fully_convolutional(
         model.proto(), inspect(model), card.input, card.layout, shape, card.output
@@ -219,7 +219,7 @@ def _best_windows(
         indices = np.take(wanted, chosen) if wanted else chosen
         found.append((each.boxes(rows, columns), best[rows, columns], indices))
     boxes, scores, indices = (np.concatenate(part) for part in zip(*found, strict=True))
-    order = np.argsort(-scores, kind="stable")[:_MAX_CANDIDATES]
+    order = np.argsort(-scores, kind="stable")[:MAX_CANDIDATES]
     kept = order[suppress(boxes[order], scores[order], indices[order], iou, limit)]
     return [
         Window(index, model.card.label(index), score, Box(*box))

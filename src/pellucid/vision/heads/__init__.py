@@ -9,7 +9,8 @@ from pellucid.vision.heads.base import Evidence, Head
 from pellucid.vision.heads.end_to_end import END_TO_END
 from pellucid.vision.heads.paired import DETR, SSD
 from pellucid.vision.heads.yolo import YOLOV5, YOLOV8, YOLOX
-from pellucid.vision.network import Network, Shape
+from pellucid.vision.network import Network, describe_shapes
+from pellucid.vision.surgery import Shape
 
 HEADS: dict[str, Head] = {
     "yolov5": YOLOV5,
@@ -38,8 +39,8 @@ def settle(evidence: Evidence) -> list[tuple[str, Mapping[str, Any]]]:
             raise InvalidInputError(f"There is no head {card.head!r}. {suggest(card.head, HEADS)}")
         if card.head not in fits:
             raise InvalidInputError(
-                f"The outputs {_shown(evidence.shapes)} cannot be read as a {card.head} head. "
-                "Correct `head` or `output` in the card."
+                f"The outputs {describe_shapes(evidence.shapes)} cannot be read as a {card.head} "
+                "head. Correct `head` or `output` in the card."
             )
         name, source = card.head, "card"
     else:
@@ -57,17 +58,13 @@ def settle(evidence: Evidence) -> list[tuple[str, Mapping[str, Any]]]:
 
 def head_of(card: Card, network: Network) -> Head:
     if card.head is None:
-        shapes = {spec.name: spec.shape or () for spec in network.outputs}
+        shapes = describe_shapes({spec.name: spec.shape for spec in network.outputs})
         raise InvalidInputError(
-            f"The outputs {_shown(shapes)} do not show which kind of detector this is. Put `head:` "
+            f"The outputs {shapes} do not show which kind of detector this is. Put `head:` "
             f"in a card, with one of {', '.join(HEADS)}. Rows of box, objectness and class scores "
             "are yolov5 if the boxes are in pixels, and yolox if they are relative to their cells."
         )
     return HEADS[card.head]
-
-
-def _shown(shapes: Mapping[str, tuple[int | None, ...]]) -> str:
-    return ", ".join(f"{name} {[size or '?' for size in shape]}" for name, shape in shapes.items())
 
 
 __all__ = ["HEADS", "Evidence", "head_of", "holds_boxes", "settle"]

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pellucid.vision.card import Card
-from pellucid.vision.network import Network, Outputs, Shape
+from pellucid.vision.network import Network, Outputs
+from pellucid.vision.surgery import Shape
 
 
 class Cell(NamedTuple):

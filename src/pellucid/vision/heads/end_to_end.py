@@ -9,7 +9,8 @@ from pellucid.vision.card import Card
 from pellucid.vision.classification import finite
 from pellucid.vision.heads.base import Candidates, Cell, Evidence, Head
 from pellucid.vision.heads.yolo import is_grid
-from pellucid.vision.network import Outputs, Shape
+from pellucid.vision.network import Outputs
+from pellucid.vision.surgery import Shape
 
 
 def _fit(evidence: Evidence) -> dict[str, Any] | None:

@@ -7,7 +7,8 @@ from pellucid.errors import InvalidInputError
 from pellucid.vision.card import Card
 from pellucid.vision.classification import activate, finite
 from pellucid.vision.heads.base import Candidates, Cell, Evidence, Head
-from pellucid.vision.network import Outputs, Shape
+from pellucid.vision.network import Outputs
+from pellucid.vision.surgery import Shape
 
 
 def _box_outputs(shapes: Mapping[str, Shape], scores: str) -> list[str]:

@@ -10,7 +10,8 @@ from pellucid.errors import InvalidInputError
 from pellucid.vision.card import Card
 from pellucid.vision.classification import finite
 from pellucid.vision.heads.base import Candidates, Cell, Evidence, Head
-from pellucid.vision.network import Outputs, Shape
+from pellucid.vision.network import Outputs
+from pellucid.vision.surgery import Shape
 
 _PYRAMIDS = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
 _ANCHORS_A_CELL = (2, 3, 4)
