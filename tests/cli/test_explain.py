@@ -2,15 +2,19 @@
 
 import json
 
+import click
 import numpy as np
 import pytest
 from PIL import Image
 
 from pellucid import Client
+from pellucid.cli import attack, evaluate
 from pellucid.errors import InvalidInputError, LimitExceededError
 from pellucid.explain import DetectedBox, explain
 from pellucid.handlers import explain as handler
 from pellucid.v1 import explain_pb2 as pb
+from pellucid.v1.attack_pb2 import AttackResponse
+from pellucid.v1.vision_pb2 import EvaluateResponse
 from pellucid.vision import load_model, read_image
 from tests.vision.tiny_models import classifier, detector, photo, save, scene, segmenter
 
@@ -98,6 +102,30 @@ def test_layers_are_listed(cli, files):
 def test_listing_layers_needs_no_preset(cli, tmp_path):
     bare = save(classifier(card=None), tmp_path / "bare.onnx")
     assert "features2" in cli("explain", bare, "--list-layers").stdout
+
+
+def test_layers_are_listed_for_a_photo_with_nothing_in_it(cli, files, tmp_path):
+    Image.new("RGB", (64, 64), "white").save(blank := tmp_path / "blank.png")
+    (found,) = lines(cli("explain", files / "detector.onnx", blank, "--list-layers", "--json"))
+    assert {layer["chosen"] for layer in found["layers"]} == {False}
+
+
+def test_a_missing_preset_is_said_once_for_a_folder(cli, files, tmp_path):
+    bare = save(classifier(card=None), tmp_path / "bare.onnx")
+    assert cli("explain", bare, files / "photos", ok=False).stderr.count("Give --preset") == 1
+
+
+def test_robustness_of_one_logit_starts_from_what_evaluate_measures(cli, tmp_path):
+    model = save(classifier(classes=1, card={"preset": "signed"}), tmp_path / "one.onnx")
+    for seed, name in enumerate(["0/a.png", "1/b.png", "1/c.png"]):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.fromarray(photo(seed=seed)).save(tmp_path / name)
+    (scores,) = lines(cli("models", "evaluate", model, tmp_path, "--json"))
+    (curve,) = lines(cli("robustness", model, tmp_path, "--epsilon", 255, "--json"))
+    assert [point["accuracy"] for point in curve["points"]] == [scores["metrics"]["top1"], 0]
+    (tmp_path / "1").rename(tmp_path / "7")
+    two = save(classifier(classes=2, card={"preset": "signed"}), tmp_path / "two.onnx")
+    assert "no class 7" in cli("models", "evaluate", two, tmp_path, ok=False).stderr
 
 
 @pytest.mark.parametrize("command", ["explain", "attack"])
@@ -230,3 +258,12 @@ def test_options_that_would_lose_data_or_do_nothing_are_refused(
 ):
     monkeypatch.chdir(files)
     assert words in cli(*command.split(), ok=False).stderr
+
+
+@pytest.mark.parametrize(
+    ("presenter", "response"),
+    [(attack, AttackResponse()), (evaluate, EvaluateResponse())],
+)
+def test_fetching_values_of_a_job_that_has_none_is_refused(presenter, response, tmp_path):
+    with pytest.raises(click.UsageError, match="This job has"):
+        presenter.present_job(None, response, as_json=True, output=None, values=tmp_path / "a.npy")

@@ -163,9 +163,8 @@ class Attacker:
         for step in range(plan.step_count if epsilon else 0):
             gradient = self._slope(subject.model.prepare(image).tensor) if step else self._first
             for band, slope in self._pixels.bands(subject.planes(gradient)):
-                moved = ((slope > 0).view(np.int8) - (slope < 0).view(np.int8)) * stride + image[
-                    band
-                ]
+                signs = (slope > 0).view(np.int8) - (slope < 0).view(np.int8)
+                moved = signs * stride + image[band]
                 image[band] = np.minimum(np.maximum(moved, low[band]), high[band])
             progress((step + 1) / plan.step_count, f"step {step + 1} of {plan.step_count}")
         return image

@@ -14,6 +14,7 @@ from pellucid.progress import Progress, part_of, silent
 from pellucid.threads import budget
 from pellucid.vision import Card, Model, read_image
 from pellucid.vision.datasets import Example, fetch, read_dataset, true_classes
+from pellucid.vision.metrics import with_both_sides
 
 EPSILONS = (1, 2, 4, 8)
 MAX_EPSILONS = 32
@@ -82,6 +83,8 @@ def measure_robustness(
         photos = read_dataset(Path(photos)).examples
     if not photos:
         raise InvalidInputError("There are no labelled photos. Give a folder that holds some.")
+    judges = [with_both_sides(judge, photos) for judge in judges]
+    model = judges[0]
     labels = true_classes(photos, model.card)
     truths = {
         label: [_same_class(model.card, label, judge.card) for judge in judges]

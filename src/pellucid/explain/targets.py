@@ -97,7 +97,8 @@ def _box(subject: Subject, request: DetectedBox) -> Target:
         seen = ", ".join(sorted({detection.label for detection in subject.detections}))
         raise InvalidInputError(
             f"There is no box {request.rank} to explain: the model finds {len(found)} {what} in "
-            f"this photo, counted from 0. It finds: {seen or 'nothing'}."
+            f"this photo, counted from 0. It finds: {seen or 'nothing'}. A lower "
+            "`score_threshold` in the card keeps more."
         )
     detection = found[request.rank]
     output, box = detection.cell.output, detection.box

@@ -1,5 +1,7 @@
 """Explanations as jobs, and their drawing."""
 
+from contextlib import suppress
+
 from pellucid.api import Queue
 from pellucid.errors import InvalidInputError, LimitExceededError
 from pellucid.explain import faithfulness
@@ -43,8 +45,9 @@ class ExplainHandler(Handler):
 
     def explain(self, request: pb.ExplainRequest, progress: Progress) -> pb.ExplainResponse:
         loaded = self.context.vision_model(request.model, request.card)
+        loaded.model.require_task(loaded.model.card.task)  # One error, and not one for each photo.
         for label in filter(None, (target.label for target in request.targets)):
-            loaded.model.card.class_index(label)  # One error, and not one for each photo.
+            loaded.model.card.class_index(label)
         targets = [read_target(target) for target in request.targets]
         options = read_options(request.options)
         response = pb.ExplainResponse(model=loaded.name)
@@ -98,7 +101,8 @@ class ExplainHandler(Handler):
         if request.HasField("image"):
             image = self.context.read(request.image)
             subject = Subject(loaded.model, image)
-            chosen = LayerGradients(subject, None).of(resolve(subject, None)).layer
+            with suppress(InvalidInputError):  # With no answer to explain, none is the default.
+                chosen = LayerGradients(subject, None).of(resolve(subject, None)).layer
         layers = [
             pb.ExplainableLayer(
                 name=layer.name,

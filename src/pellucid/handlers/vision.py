@@ -51,9 +51,8 @@ def _detect(model: Model, image: bytes, request: Any, progress: Progress) -> dic
         box, center = detection.box, detection.normalized
         box.x1, box.y1, box.x2, box.y2 = each.box
         if options.normalized:
-            center.center_x, center.center_y, center.width, center.height = each.box.normalized(
-                size
-            )
+            fractions = each.box.normalized(size)
+            center.center_x, center.center_y, center.width, center.height = fractions
         detections.append(detection)
     fields = {"detections": detections, "height": size[0], "width": size[1]}
     if options.overlay_suffix:

@@ -100,7 +100,7 @@ def true_classes(examples: Sequence[Example], card: Card) -> list[int]:
     checks = [known[e.label] == e.index for e in examples if e.label in known]
     if len(indices) == len(examples) and sum(checks) >= _INDEX_AGREEMENT * len(checks):
         return [card.class_index(index) for index in indices]
-    if not card.labels:
+    if not card.labels and not all(example.label.isdecimal() for example in examples):
         raise InvalidInputError(
             "The photos' classes have names, but the model's do not. Give --labels."
         )

@@ -51,19 +51,21 @@ class Scorer(Protocol):
     def total(self, judgements: Sequence[Any]) -> Scores: ...
 
 
+def with_both_sides(model: Model, examples: Sequence[Example]) -> Model:
+    """One logit still chooses between two classes. The examples name the one its card does not."""
+    card = model.card
+    if card.classes != 1 or card.activation != "sigmoid" or card.two_sided:
+        return model
+    positive = card.labels[0] if card.labels else "1"
+    others = {e.label for e in examples if e.label.casefold() != positive.casefold()}
+    negative = others.pop() if len(others) == 1 and card.labels else "0"
+    return model.with_card({"labels": [negative, positive]})
+
+
 class ClassificationScorer:
     def __init__(self, model: Model, dataset: Dataset) -> None:
-        card = model.card
-        if card.classes == 1 and card.activation == "sigmoid" and not card.two_sided:
-            # One logit still chooses between two classes.
-            positive = card.labels[0] if card.labels else "1"
-            others = {
-                e.label for e in dataset.examples if e.label.casefold() != positive.casefold()
-            }
-            negative = others.pop() if len(others) == 1 and card.labels else "0"
-            model = model.with_card({"labels": [negative, positive]})
-        self._model = model
-        self._truth = true_classes(dataset.examples, model.card)
+        self._model = with_both_sides(model, dataset.examples)
+        self._truth = true_classes(dataset.examples, self._model.card)
 
     def answer(self, photo: ImageSource) -> list[int]:
         return [prediction.index for prediction in self._model.classify(photo, top=5)]
@@ -135,9 +137,8 @@ class DetectionScorer:
         threshold = self._model.card.score_threshold
         hits = claims = 0
         for matches in filter(None, result.evalImgs):
-            counted = (np.array(matches["dtScores"]) >= threshold) & ~matches["dtIgnore"][0].astype(
-                bool
-            )
+            ignored = matches["dtIgnore"][0].astype(bool)
+            counted = (np.array(matches["dtScores"]) >= threshold) & ~ignored
             claims += int(counted.sum())
             hits += int((matches["dtMatches"][0][counted] > 0).sum())
         metrics = {
