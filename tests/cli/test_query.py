@@ -104,6 +104,13 @@ def test_cases_go_on_past_a_bad_row(cli, tmp_path):
     assert second["error"]["reason"] == "INVALID_INPUT"
 
 
+def test_a_kept_column_is_told_apart_from_the_answers_own(cli, tmp_path):
+    (cases := tmp_path / "cases.csv").write_text("method,Gauge\nby eye,empty\n")
+    shown = cli("query", FUEL_GAUGE, "--cases", cases, "--keep", "method").stdout
+    (row,) = csv.DictReader(io.StringIO(shown))
+    assert (row["method (kept)"], row["method"]) == ("by eye", "exact")
+
+
 def test_a_failed_run_leaves_the_old_answers(cli, tmp_path):
     (cases := tmp_path / "cases.csv").write_text("Guage\nempty\n")
     (answers := tmp_path / "answers.csv").write_text("old")

@@ -115,6 +115,13 @@ def test_refusals(cli, files, model, options, message):
     assert message in cli("sequence", files[model], files["days"], *options, ok=False).stderr
 
 
+def test_a_column_that_the_model_needs_is_named(cli, files, tmp_path):
+    (table := tmp_path / "depths.csv").write_text("depth\n1\n")
+    assert (
+        "needs a column named 'umbrella'" in cli("sequence", files["hmm"], table, ok=False).stderr
+    )
+
+
 def test_following_standard_input_matches_filtering_a_table(files):
     arguments = ["sequence", str(files["level"]), "--follow", "--json"]
     result = CliRunner().invoke(main, arguments, "depth\n1.5\n\noops\n4\n")

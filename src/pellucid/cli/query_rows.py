@@ -91,7 +91,8 @@ def sample_objects(batch: Batch) -> list[dict[str, Any]]:
 def case_columns(answers: CaseAnswers) -> Batch:
     events = [f"{name}={state}" for name, states in answers.states.items() for state in states]
     columns: list[tuple[str, Any]] = [("line", answers.lines)]
-    columns += [(column.name, column) for column in answers.kept]
+    ours = ("line", "log_evidence", "method", "error")
+    columns += [(c.name + " (kept)" * (c.name in ours), c) for c in answers.kept]
     for label, numbers in (("P", answers.probabilities), ("SE", answers.standard_errors)):
         if numbers is not None:
             named = (f"{label}({event})" for event in events)

@@ -135,7 +135,8 @@ def _weigh(
     response: pb.DiagnoseResponse,
     progress: Progress,
 ) -> None:
-    known = findings_of(request.evidence) | {"targets": list(request.targets) or None}
+    known = findings_of(request.evidence)
+    known["targets"] = list(request.targets) or None
     found = diagnose(
         network, probabilities, labels, shown, combine=request.combine, progress=progress, **known
     )

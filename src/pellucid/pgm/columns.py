@@ -229,6 +229,11 @@ def encode(
     """
     columns = []
     for feature in features:
+        if frame.names.find(feature.name) is None:
+            raise InvalidInputError(
+                f"The model needs a column named {feature.name!r}, and the table has "
+                f"{', '.join(list(frame.columns)[:12])}. Rename one, or add it with blank cells."
+            )
         cells = frame[feature.name]
         read = _positions if feature.kind == CATEGORICAL else _numbers
         values, wrong, remedy = read(feature, cells)
@@ -271,7 +276,7 @@ def _numbers(feature: Feature, cells: Cells) -> tuple[Floats, NDArray[np.bool_],
         labels = [label if looks_numeric(label) else "" for label in column.labels]
         values = np.where(words, np.inf, replace(column, labels=labels).numbers())
     wrong = (values > MAX_MAGNITUDE) | (values < -MAX_MAGNITUDE)
-    needs = "a number"
+    needs = f"a number within ±{MAX_MAGNITUDE:g}"
     if feature.kind in _ABOVE_ZERO:
         wrong, needs = wrong | (values <= 0), "a number above zero"
     elif feature.kind == "count":

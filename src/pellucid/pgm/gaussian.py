@@ -7,16 +7,17 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from pellucid.errors import ImpossibleEvidenceError, InvalidInputError, LimitExceededError
 from pellucid.pgm.names import Names
 from pellucid.pgm.network import NodeError, require_causal, topological_order
+from pellucid.pgm.parameters import Floats
+from pellucid.pgm.posterior import EXACT
 
 MAX_DIMENSIONS = 4_000  # Over all variables. The joint covariance has the square of this.
 MAX_SAMPLED_VALUES = 200_000_000
 
-Floats = NDArray[np.float64]
 Values = Mapping[str, ArrayLike]
 
 
@@ -87,7 +88,7 @@ class GaussianPosterior(Mapping[str, Normal]):
     log_evidence: float  # A density, so it can be positive.
     spans: Mapping[str, slice]
     root: Floats  # Times its own transpose, the covariance.
-    method: str = "exact"
+    method: str = EXACT
 
     @cached_property
     def covariance(self) -> Floats:

@@ -106,7 +106,13 @@ def test_rounded_rows_are_renormalised_and_reported():
         ("a.xml", XMLBIF, "</NETWORK>", "", "line 12: This is not valid XML"),
         ("a.uai", UAI, "12 ", "13 ", "line 10: Expected 13 more numbers"),
         ("a.yaml", YAML, "0.3, 2e-1", "0.3, 0.9", "line 5: .*'Hose' sum to 1.7"),
-        ("a.yaml", YAML, "parents", "parent", "line 8: In 'Wet': .*unknown field `parent`"),
+        (
+            "a.yaml",
+            YAML,
+            "parents",
+            "parent",
+            "line 8: In 'Wet': .*`parent`. Did you mean 'parents'",
+        ),
         ("a.yaml", YAML, "  Hose:", "  Rain:", "The key 'Rain' appears twice"),
         ("a.json", JSON, "[0, 1], ", "", "line 4: The table of 'Wet' has 10 numbers"),
         ("a.json", JSON, "0.2, 0.8", "NaN, 0.8", "NaN is not a usable number"),
@@ -161,3 +167,16 @@ def test_other_tools_gaussian_networks(name, text):
     network = read(text, name)
     np.testing.assert_allclose(network.mean, [-1.5, 2.45])
     np.testing.assert_allclose(network.covariance, [[4, -1.2], [-1.2, 0.61]])
+
+
+def test_a_lone_parent_needs_no_brackets():
+    text = b"""variables:
+      Rain: {states: [yes, no], table: [0.2, 0.8]}
+      Wet: {states: [yes, no], parents: Rain, table: {yes: [0.9, 0.1], no: [0, 1]}}
+    """
+    assert read_network(text, "a.yaml")["Wet"].parents == ("Rain",)
+
+
+def test_a_sequence_model_must_say_its_kind():
+    with pytest.raises(InvalidInputError, match="has no `kind`"):
+        read_network(b"states: [a]\ntransitions: [[1]]", "a.yaml")

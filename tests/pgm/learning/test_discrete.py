@@ -177,11 +177,11 @@ def test_exact_search_is_for_few_variables():
 
 def test_progress_rises_and_can_cancel():
     data, fractions = with_gaps(chain(4).sample(200, seed=0), 0.1), []
-    fit_network(data, progress=lambda fraction, note="": fractions.append(fraction))
+    fit_network(data, progress=lambda fraction, *_: fractions.append(fraction))
     assert fractions == sorted(fractions)
     assert 0.6 < fractions[-1] <= 1
 
-    def cancel(fraction, note=""):
+    def cancel(fraction, *_):
         raise CancelledError("Stopped.")
 
     with pytest.raises(CancelledError):

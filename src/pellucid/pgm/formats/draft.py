@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pellucid.errors import InvalidInputError, LimitExceededError, UnsupportedError, suggest
 from pellucid.pgm.names import Names
@@ -18,12 +17,12 @@ from pellucid.pgm.network import (
     NodeError,
     Variable,
 )
+from pellucid.pgm.parameters import Floats
 
 AGRUM_ORDER = (
     "aGrUM wrote this file, so its tables were read with the first parent varying fastest."
 )
 
-Floats = NDArray[np.float64]
 Shape = tuple[int, ...]
 
 

@@ -74,6 +74,8 @@ def model_from_data(data: object) -> Any:
             f"The file has format version {version}, and this release reads version "
             f"{FORMAT_VERSION}. Upgrade Pellucid."
         )
+    if "kind" not in fields and fields.keys() & {"emissions", "transitions", "transition"}:
+        raise InvalidInputError(f"The model has no `kind`. Add one of: {', '.join(KINDS)}.")
     kind = structured(fields.pop("kind", "network"), str).lower()
     if kind not in KINDS:
         raise UnsupportedError(f"There is no kind of model {kind!r}. {suggest(kind, KINDS)}")

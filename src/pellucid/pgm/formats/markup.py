@@ -15,7 +15,6 @@ from pellucid.pgm.formats.draft import (
     AGRUM_ORDER,
     Definition,
     Draft,
-    Floats,
     LineError,
     Shape,
     flat_table,
@@ -23,6 +22,7 @@ from pellucid.pgm.formats.draft import (
 )
 from pellucid.pgm.formats.source import MAX_NESTING
 from pellucid.pgm.network import ROW_SUM_TOLERANCE, Network, NodeError
+from pellucid.pgm.parameters import Floats
 
 MAX_XML_TAGS = 1_000_000
 

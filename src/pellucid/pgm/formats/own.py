@@ -17,7 +17,7 @@ _Row = list[Any] | dict[str, Any]
 
 class _Variable(msgspec.Struct, forbid_unknown_fields=True):
     states: list[str | int | bool]
-    parents: list[str] = []
+    parents: list[str] | str = []
     table: _Row | None = None
     default: _Row | None = None
     description: str = ""
@@ -58,7 +58,8 @@ def _add(draft: Draft, node: str, data: object, number: int) -> None:
 
 
 def _define(draft: Draft, node: str, variable: _Variable, number: int) -> None:
-    parents, table = variable.parents, variable.table
+    parents = [variable.parents] if isinstance(variable.parents, str) else variable.parents
+    table = variable.table
     states = Names(draft.states[node], f"state of {node!r}")
     if table is not None and (isinstance(table, list) or not parents):
         draft.define_flat(node, parents, _row(table, states), number)

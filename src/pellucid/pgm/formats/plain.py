@@ -1,6 +1,7 @@
 """YAML and JSON as plain data, within limits."""
 
 import json
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -8,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 import yaml
 
-from pellucid.errors import InvalidInputError, LimitExceededError
+from pellucid.errors import InvalidInputError, LimitExceededError, suggest
 from pellucid.pgm.formats.draft import LineError
 from pellucid.pgm.formats.source import MAX_NESTING
 
@@ -22,7 +23,10 @@ def structured(data: object, shape: type[T]) -> T:
     try:
         return msgspec.convert(data, shape, strict=False)
     except msgspec.ValidationError as error:
-        raise InvalidInputError(f"{error}. Correct that field.") from None
+        remedy, fields = "Correct that field.", getattr(shape, "__struct_fields__", ())
+        if stray := re.fullmatch(r"Object contains unknown field `([^`]*)`", str(error)):
+            remedy = suggest(stray[1], fields)
+        raise InvalidInputError(f"{error}. {remedy}") from None
 
 
 def load_json(text: str) -> Any:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pellucid.pgm import backend
 from pellucid.pgm.learning.search import best_graph, require_few
 from pellucid.pgm.learning.structure import Constraints, Parents, parents_of
+from pellucid.pgm.parameters import Floats
 from pellucid.progress import Progress
 
 BIC, BDEU = SCORES = ("bic", "bdeu")
@@ -17,7 +18,6 @@ _BDEU_ROWS = 10.0  # The weight of its prior, in rows.
 _POMEGRANATE_CELLS = 2**24  # Its exact search allocates (most states) ** (variables) numbers.
 
 Codes = NDArray[np.int32]
-Floats = NDArray[np.float64]
 
 
 def distinct_rows(rows: Codes) -> tuple[Codes, Floats]:

@@ -29,7 +29,7 @@ from pellucid.pgm.names import Names, fold
 from pellucid.pgm.network import Network
 from pellucid.pgm.parameters import generator
 from pellucid.pgm.tables import MISSING, MISSING_MARKERS, Column, Table
-from pellucid.progress import Progress, silent
+from pellucid.progress import Progress, part_of, silent
 
 MAX_LEARNED_STATES = 1_000
 _MOST_NUMERIC_STATES = 50  # With more, a column of numbers is a measurement.
@@ -83,10 +83,10 @@ def fit_network(
     parents = stated_parents(structure, names, constraints)
     searching = isinstance(structure, str)
     if parents is None:
-        finder = _Finder(states, rows, constraints, score, search, _part(progress, 0, 0.6))
+        finder = _Finder(states, rows, constraints, score, search, part_of(progress, 0, 0.6))
         parents = finder.find(str(structure))
     network = template or uniform_network(states, parents)
-    fitting = _part(progress, 0.6 * searching, 1)
+    fitting = part_of(progress, 0.6 * searching, 1)
     fit = fit_tables(network, rows, prior, search, fitting, start_from_network=bool(template))
     name, learned = (template.name, template.learned_structure) if template else ("", searching)
     model = Network(fit.model.variables, name, learned)
@@ -123,9 +123,9 @@ class _Finder:
                 )
         rounds = _STRUCTURE_ROUNDS if (rows < 0).any() else 1
         for done in range(rounds):
-            progress = _part(self._progress, done / rounds, (done + 1) / rounds)
+            progress = part_of(self._progress, done / rounds, (done + 1) / rounds)
             if rounds > 1:
-                rows = self._completed(parents, rows, _part(progress, 0, 0))
+                rows = self._completed(parents, rows, part_of(progress, 0, 0))
             counts = Counts(rows, self._sizes)
             if method == CHOW_LIU:
                 parents = counts.chow_liu()
@@ -219,7 +219,3 @@ def _informative(rows: Codes, table: Table) -> Codes:
     if not len(rows := rows[(rows >= 0).any(1)]):
         raise InvalidInputError(f"{table.name} has no values of any variable. Check its header.")
     return rows
-
-
-def _part(progress: Progress, start: float, end: float) -> Progress:
-    return lambda fraction, note="", preview=None: progress(start + fraction * (end - start), note)

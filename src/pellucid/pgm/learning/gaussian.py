@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pellucid.errors import InvalidInputError
 from pellucid.pgm.em import Expectation, Search, climb
-from pellucid.pgm.gaussian import Floats, GaussianNetwork, GaussianVariable, require_dimensions
+from pellucid.pgm.gaussian import GaussianNetwork, GaussianVariable, require_dimensions
 from pellucid.pgm.learning.search import best_graph, hill_climb
 from pellucid.pgm.learning.structure import (
     CHOW_LIU,
@@ -24,7 +24,7 @@ from pellucid.pgm.learning.structure import (
     stated_parents,
     unused_columns,
 )
-from pellucid.pgm.parameters import generator
+from pellucid.pgm.parameters import Floats, generator
 from pellucid.pgm.tables import MISSING_MARKERS
 from pellucid.progress import Progress, silent
 

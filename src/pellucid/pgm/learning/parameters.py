@@ -7,9 +7,10 @@ import numpy as np
 
 from pellucid.errors import LimitExceededError
 from pellucid.pgm.em import Expectation, Search, climb
-from pellucid.pgm.learning.counts import Codes, Counts, Floats, distinct_rows, peak_log_likelihood
+from pellucid.pgm.learning.counts import Codes, Counts, distinct_rows, peak_log_likelihood
 from pellucid.pgm.learning.structure import Learned, Parents
 from pellucid.pgm.network import MAX_TABLE_ENTRIES, Network, Variable
+from pellucid.pgm.parameters import log_prior, normalised
 from pellucid.progress import Progress
 
 
@@ -24,13 +25,6 @@ def uniform_network(states: dict[str, Sequence[str]], parents: Parents) -> Netwo
         Variable(name, states[name], [names[p] for p in above], np.full(shape, 1 / shape[-1]))
         for name, above, shape in zip(names, parents, shapes, strict=True)
     )
-
-
-def normalised(counts: Floats, prior: float) -> Floats:
-    """With no prior, a row that no case reaches is uniform."""
-    weights = counts + prior
-    weights[weights.sum(-1) == 0] = 1
-    return weights / weights.sum(-1, keepdims=True)
 
 
 def fit_tables(
@@ -57,13 +51,13 @@ def fit_tables(
             family = [*network.parents[child], child]
             present = rows[(rows[:, family] >= 0).all(1)][:, family] if len(cases) else None
             if present is None:
-                tables.append(normalised(known[child], prior))
+                tables.append(normalised(known[child] + prior))
             elif len(present) or not latent[family].any():
                 cells = np.ravel_multi_index(tuple(present.T), variable.table.shape)
                 counts = np.bincount(cells, minlength=variable.table.size).astype(np.float64)
-                tables.append(normalised(counts.reshape(variable.table.shape), 1.0))
+                tables.append(normalised(counts.reshape(variable.table.shape) + 1))
             else:  # Only unequal tables can tell a latent variable's states apart.
-                guess = normalised(random.exponential(size=variable.table.shape), 0.1)
+                guess = normalised(random.exponential(size=variable.table.shape) + 0.1)
                 tables.append(0.95 * variable.table + 0.05 * guess if start_from_network else guess)
         return network.with_tables(tables)
 
@@ -76,11 +70,10 @@ def fit_tables(
             expected, log_likelihoods = expected_counts(model, cases, weights)
             counts = [a + b.reshape(a.shape) for a, b in zip(known, expected, strict=True)]
             log_likelihood += float(weights @ log_likelihoods)
-        log_prior = prior * float(np.log(entries).sum()) if prior else 0.0
         return Expectation(
             log_likelihood,
-            log_prior,
-            lambda: model.with_tables(normalised(family, prior) for family in counts),
+            log_prior(entries, prior),
+            lambda: model.with_tables(normalised(family + prior) for family in counts),
         )
 
     if not len(cases):

@@ -161,7 +161,8 @@ def warm_up() -> None:
     apart = [Normal("w", mean=[0, 99], variance=[1, 1])]
     barred = [HiddenMarkovModel("ab", start, np.eye(2), apart) for start in np.eye(2)]
     level = StateSpaceModel("s", "y", [[1]], [[1]], [[1]], [[1]], [0], [[1]])
-    for model in (hidden, *barred, level, MarkovChain("0", [], [[1]])):
+    models: list[SequenceModel] = [hidden, *barred, level, MarkovChain("0", [], [[1]])]
+    for model in models:
         series = model.read(np.zeros((2, len(model.features))))
         model.sample_columns(2)
         for task in TASKS[model.kind]:
