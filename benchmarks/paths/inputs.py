@@ -15,8 +15,21 @@ from pellucid import pgm, vision
 from pellucid.pgm.tables import TableWriter
 
 ROWS = 10_000
+COLUMNS = 20
 PHOTOS = 10
 _FINDINGS = 8
+# Fitted to Old Faithful. Fitting it here would spare the first fit its import of PyTorch.
+_GEYSER = """
+kind: hmm
+states: [short, long]
+start: [0.1, 0.9]
+transitions: [[0.06, 0.94], [0.52, 0.48]]
+emissions:
+  - family: multivariate-normal
+    columns: [eruptions, waiting]
+    mean: [[2.04, 54.5], [4.29, 80.0]]
+    covariance: [[[0.071, 0.456], [0.456, 33.9]], [[0.168, 0.914], [0.914, 35.8]]]
+"""
 
 
 @dataclass(frozen=True)
@@ -81,12 +94,11 @@ class Inputs:
         names = [network.names[position] for position in network.order]
         return {name: str(case[name][0]) for name in names[-_FINDINGS:]}, names[0]
 
-    def cases(self, columns: int) -> Path:
+    def cases(self, columns: int = COLUMNS) -> Path:
         """The last variables of hepar2, sampled."""
 
         def sample() -> dict[str, Any]:
-            drawn = pgm.read_network(self.hepar.path).sample(ROWS * self.scale)
-            return dict(list(drawn.items())[-columns:])
+            return _last(pgm.read_network(self.hepar.path).sample(ROWS * self.scale), columns)
 
         return self._table(f"cases-{columns}.csv", sample)
 
@@ -110,18 +122,16 @@ class Inputs:
         return Model(self._made(f"arth150-x{self.scale}.json", repeat))
 
     def measurements(self) -> Path:
-        """The 44 columns of magic-niab, sampled."""
-        path = DATA / "networks/gaussian/magic-niab.json"
-        return self._table(
-            "measurements.csv", lambda: pgm.read_model(path).sample_columns(ROWS * self.scale, 0)
-        )
+        """The last variables of magic-niab, sampled."""
+
+        def sample() -> dict[str, Any]:
+            network = pgm.read_model(DATA / "networks/gaussian/magic-niab.json")
+            return _last(network.sample_columns(ROWS * self.scale, 0), COLUMNS)
+
+        return self._table("measurements.csv", sample)
 
     def hmm(self) -> Model:
-        def fit(path: Path) -> None:
-            faithful = pgm.read_table(DATA / "tables/old-faithful.csv")
-            pgm.write_model(pgm.fit_hmm(faithful, 3).model, path)
-
-        return Model(self._made("geyser.json", fit))
+        return Model(self._made("geyser.yaml", lambda path: path.write_text(_GEYSER)))
 
     def series(self) -> Path:
         """Eruptions of a geyser, sampled from `hmm`."""
@@ -149,3 +159,7 @@ class Inputs:
         if not (path := self.folder / name).exists():
             make(path)
         return path
+
+
+def _last(columns: dict[str, Any], count: int) -> dict[str, Any]:
+    return dict(list(columns.items())[-count:])

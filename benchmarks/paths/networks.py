@@ -41,7 +41,7 @@ def why(inputs: Inputs) -> Ways:
 
 
 def cases(inputs: Inputs) -> Ways:
-    model, table = inputs.hepar, inputs.cases(20)
+    model, table = inputs.hepar, inputs.cases()
     return Ways(
         lambda: sum(map(len, model.loaded.query_cases(table))),
         lambda client: sum(map(len, client.query_cases(model.name, table))),
@@ -104,12 +104,12 @@ def fit(kind: str, inputs: Inputs) -> Ways:
     search = {"restarts": 1, "max_iterations": _ITERATIONS}
     short = pgm.Search(**search)
     choices: dict[str, tuple[Callable[[], Path], Callable[[Any], object], dict[str, Any]]] = {
-        "network": (partial(inputs.cases, 70), pgm.fit_network, {}),
+        "network": (inputs.cases, pgm.fit_network, {}),
         "gaussian": (inputs.measurements, pgm.fit_gaussian, {}),
         "classifier": (
-            partial(inputs.cases, 70),
-            lambda rows: pgm.fit_classifier(rows, "Cirrhosis"),
-            {"target": "Cirrhosis"},
+            inputs.cases,
+            lambda rows: pgm.fit_classifier(rows, "carcinoma"),
+            {"target": "carcinoma"},
         ),
         "mixture": (
             inputs.series,
@@ -122,7 +122,7 @@ def fit(kind: str, inputs: Inputs) -> Ways:
             lambda rows: pgm.fit_hmm(rows, 3, search=short),
             search | {"states": 3},
         ),
-        "state-space": (inputs.levels, lambda rows: pgm.fit_state_space(rows), {}),
+        "state-space": (inputs.levels, pgm.fit_state_space, {}),
     }
     make, learn, options = choices[kind]
     table = make()

@@ -12,7 +12,8 @@ from pellucid import demo, vision
 from pellucid import explain as why
 from pellucid.vision.images import encode_png
 
-_STEPS = 4
+_STEPS = 2
+_SIDE = 160
 _METHODS: dict[str, dict[str, Any]] = {
     "gradcam": {},
     "saliency": {},
@@ -156,13 +157,14 @@ def visualize(inputs: Inputs) -> Ways:
 
 def dream(inputs: Inputs) -> Ways:
     words = ["dream", inputs.classifier, inputs.photo(), "-o", inputs.output(".png")]
-    return _synthesis("dream", words, inputs.photo(), steps=1, octaves=2)
+    size = round(2 * _SIDE * inputs.scale**0.5)
+    return _synthesis("dream", words, inputs.photo(), steps=1, octaves=2, size=size)
 
 
 def stylize(inputs: Inputs) -> Ways:
     pictures = inputs.photo(), demo.COFFEE
     words = ["stylize", inputs.classifier, *pictures, "-o", inputs.output(".png")]
-    size = round(256 * inputs.scale**0.5)
+    size = round(_SIDE * inputs.scale**0.5)
     return _synthesis("stylize", words, *pictures, steps=_STEPS, size=size)
 
 
@@ -201,7 +203,7 @@ FEATURES: dict[str, tuple[Callable[[Inputs], Ways], str, str]] = {
     "evaluate": (evaluate, "10, then 100 photos", "`classify` on each photo"),
     "optimize": (optimize, "10, then 100 photos", "the library"),
     "visualize": (visualize, f"1, then 10 classes; {_STEPS} steps", _TORCH),
-    "dream": (dream, f"{_PHOTO}; 2 steps", _TORCH),
-    "stylize": (stylize, f"256, then 810 pixels a side; {_STEPS} steps", _TORCH),
+    "dream": (dream, "320, then 1,012 pixels a side; 2 steps", _TORCH),
+    "stylize": (stylize, f"160, then 506 pixels a side; {_STEPS} steps", _TORCH),
     "add-vision-model": (add_vision_model, "SqueezeNet, then YOLOv8", "loading it"),
 }
