@@ -39,7 +39,11 @@ SERVICES = {
 }
 
 _CATALOG_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}(@[0-9]{1,9})?")
-_FILE_SUFFIX = re.compile(r"\.(onnx|bif|bifxml|xbif|xml|xmlbif|net|xdsl|uai|ya?ml|json|gz)$", re.I)
+_FILE_SUFFIX = re.compile(
+    r"\.(onnx|bif|bifxml|xbif|xml|xmlbif|net|xdsl|uai|ya?ml|json|gz"
+    r"|csv|tsv|parquet|jpe?g|png|pth?|h5|safetensors)$",  # Not models, but given as one by mistake.
+    re.I,
+)
 
 
 def is_catalog_name(model: str) -> bool:
