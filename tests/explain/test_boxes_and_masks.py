@@ -55,10 +55,11 @@ def test_a_score_that_is_a_product_has_the_products_gradient():
     assert target.seed(scores).tolist() == [[0.25, 0, 0.5]]
 
 
-def test_a_region_narrows_a_class(tmp_path):
+@pytest.mark.parametrize("method", ["hirescam", "gradcam", "gradcam++"])
+def test_a_region_narrows_a_class(method, tmp_path):
     model = loaded(segmenter(), tmp_path)
     left_half = (32, 16, 48, 48)
-    why = explain(model, scene(), target=Region(box=left_half))
+    why = explain(model, scene(), method, Region(box=left_half))
     assert why.target.label == "red"
     assert share_within(why, around(left_half, 3)) > 0.95
     for box in [(200, 0, 300, 50), (0, 0, np.inf, 50)]:

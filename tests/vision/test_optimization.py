@@ -5,6 +5,7 @@ import pytest
 
 from pellucid.errors import InvalidInputError
 from pellucid.vision import load_model
+from pellucid.vision.agreement import measure_for
 from pellucid.vision.images import encode_image
 from pellucid.vision.inspection import inspect
 from pellucid.vision.optimization import ORIGIN_KEY, optimize
@@ -12,7 +13,7 @@ from pellucid.vision.paths import list_images
 from pellucid.vision.quantization import quantize
 from pellucid.vision.sliding import scan
 from tests.outside import outside
-from tests.vision.tiny_models import Graph, classifier, detector, photo, save, scene
+from tests.vision.tiny_models import Graph, classifier, detector, photo, save, scene, segmenter
 
 
 def photos(count, suffix=".png", size=(48, 64)):
@@ -126,3 +127,10 @@ def test_old_float16_and_channels_last_files(name, preset, folder):
     model = load_model(outside(f"onnx/{name}.onnx"), preset)
     jpegs = [path for path in list_images(outside(f"photos/{folder}")) if path.suffix != ".png"]
     assert optimize(model, jpegs[:24], min_agreement=0).agreement > 0.8
+
+
+def test_pixels_where_no_class_is_likely_do_not_count_as_agreement(tmp_path):
+    card = {"preset": "unit", "activation": "sigmoid"}
+    model = load_model(save(segmenter(card=card), tmp_path / "m.onnx"))
+    found, missed = np.array([[1, 3, 3, 3]]), np.array([[3, 3, 3, 3]])
+    assert measure_for(model).compare(model, found, missed) == (0, 0.25)

@@ -29,7 +29,7 @@ class GradCam(Method, frozen=True):
             target = resolve(subject, request)
             layer, features, gradient = layers.of(target)
             weights = self.weights(features, gradient)
-            if target.kind == "box" and weights.shape != gradient.shape:
+            if target.box is not None and weights.shape != gradient.shape:
                 weights = weights * _sensitivity(gradient)
             values = (weights * features).sum(axis=0)
             if not self.signed:
@@ -66,6 +66,6 @@ class LayerCam(GradCam, frozen=True):
 
 
 def _sensitivity(gradient: Floats) -> Floats:
-    """Where in each channel a box is read. One weight a channel would credit the whole photo."""
+    """Where each channel feeds a box or a region. One weight a channel credits the whole photo."""
     sizes = np.abs(gradient)
     return sizes / np.maximum(sizes.max(axis=(1, 2), keepdims=True), np.finfo(np.float32).tiny)

@@ -4,33 +4,20 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pellucid.vision.card import Card
-    from pellucid.vision.classification import Prediction
-    from pellucid.vision.detection import Box, Detection
-    from pellucid.vision.evaluation import evaluate, rank_presets
-    from pellucid.vision.images import read_image
-    from pellucid.vision.inspection import inspect, layer_features
-    from pellucid.vision.masks import Segmentation
-    from pellucid.vision.model import Model, load_model
-    from pellucid.vision.optimization import optimize
-    from pellucid.vision.sliding import scan
-
-__all__ = [
-    "Box",
-    "Card",
-    "Detection",
-    "Model",
-    "Prediction",
-    "Segmentation",
-    "evaluate",
-    "inspect",
-    "layer_features",
-    "load_model",
-    "optimize",
-    "rank_presets",
-    "read_image",
-    "scan",
-]
+    from pellucid.vision.card import Card as Card
+    from pellucid.vision.classification import Prediction as Prediction
+    from pellucid.vision.detection import Box as Box
+    from pellucid.vision.detection import Detection as Detection
+    from pellucid.vision.evaluation import evaluate as evaluate
+    from pellucid.vision.evaluation import rank_presets as rank_presets
+    from pellucid.vision.images import read_image as read_image
+    from pellucid.vision.inspection import inspect as inspect
+    from pellucid.vision.inspection import layer_features as layer_features
+    from pellucid.vision.masks import Segmentation as Segmentation
+    from pellucid.vision.model import Model as Model
+    from pellucid.vision.model import load_model as load_model
+    from pellucid.vision.optimization import optimize as optimize
+    from pellucid.vision.sliding import scan as scan
 
 _HOMES = {
     "Box": "detection",
@@ -48,6 +35,7 @@ _HOMES = {
     "read_image": "images",
     "scan": "sliding",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

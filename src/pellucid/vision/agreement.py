@@ -48,8 +48,9 @@ def _mask(model: Model, photo: bytes) -> NDArray[Any]:
 
 
 def _pixels_alike(model: Model, first: NDArray[Any], second: NDArray[Any]) -> tuple[float, float]:
-    # Pixels that both call class 0 would let a model that finds nothing agree almost fully.
-    marked = (first != 0) | (second != 0)
+    # Pixels that both call background would let a model that finds nothing agree almost fully.
+    blank = (0, model.card.classes) if model.card.classes > 1 else (0,)  # Or where none is likely.
+    marked = ~(np.isin(first, blank) & (first == second))
     return float((marked & (first == second)).mean()), float(marked.mean())
 
 
