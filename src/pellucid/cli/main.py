@@ -1,6 +1,8 @@
 """The `pellucid` command. A subcommand is imported when it is run, so that start-up is quick."""
 
+import atexit
 import errno
+import gc
 import pkgutil
 from typing import Any
 
@@ -105,3 +107,4 @@ def main() -> None:
     MODEL is a name in the catalog of the running stack (name or name@version), a file, or
     hf:owner/repo. A file or hub id runs in this process, and needs no stack.
     """
+    atexit.register(gc.freeze)  # Collecting garbage on the way out takes up to a second.

@@ -3,6 +3,7 @@
 import os
 import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, overload
 
 import msgspec
@@ -28,6 +29,7 @@ Result = TypeVar("Result")
 
 INLINE_BYTES = 16 * 2**20  # Of the files in one request. The rest are uploaded.
 _SUBMIT_SECONDS = 0.5
+_UPLOADS_AT_ONCE = 4  # Each mostly waits for the server's disk.
 
 
 class Calls:
@@ -57,11 +59,13 @@ class Calls:
 
     def attach_all(self, sources: Iterable[Source], progress: Progress = silent) -> list[File]:
         """Files for one request, with as many uploaded as keeps the request small."""
-        sources, files, room = list(sources), [], INLINE_BYTES
-        for source in sources:
-            files.append(self.attach(source, room))
-            room -= len(files[-1].data)
-            progress(len(files) / len(sources), files[-1].name)
+        sources, files, room = list(sources), list[File](), INLINE_BYTES
+        with ThreadPoolExecutor(_UPLOADS_AT_ONCE) as pool:
+            for start in range(0, len(sources), _UPLOADS_AT_ONCE):
+                group = sources[start : start + _UPLOADS_AT_ONCE]
+                files += pool.map(self.attach, group, [room // len(group)] * len(group))
+                room -= sum(len(file.data) for file in files[start:])
+                progress(len(files) / len(sources), files[-1].name)
         return files
 
     def read(self, file: File) -> bytes:

@@ -1,7 +1,7 @@
 """CatalogService."""
 
 from pellucid.handlers import families
-from pellucid.handlers.served import model_message
+from pellucid.handlers.families import model_message
 from pellucid.handlers.stored import StoreHandler, page_size
 from pellucid.logs import log
 from pellucid.progress import Progress

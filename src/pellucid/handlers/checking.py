@@ -1,5 +1,6 @@
 """The first load of an uploaded model, in a child process under time and memory caps."""
 
+import gc
 import json
 import os
 import resource
@@ -68,3 +69,4 @@ def _check(family: Family, path: str, card: dict[str, Any], memory_mb: int) -> d
 
 if __name__ == "__main__":
     print(json.dumps(_check(*json.load(sys.stdin))))
+    gc.freeze()  # Or ending the process spends a fifth of its time collecting garbage.

@@ -3,13 +3,17 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pellucid.cache import SizedCache
 from pellucid.errors import InvalidInputError, PellucidError
 from pellucid.handlers.context import Family, Loaded
 from pellucid.settings import Settings
 from pellucid.v1 import catalog_pb2
+from pellucid.v1.common_pb2 import File
+
+if TYPE_CHECKING:
+    from pellucid.store.catalog import Manifest
 
 FAMILY_CODES: dict[Family, "catalog_pb2.Family.ValueType"] = {
     "vision": catalog_pb2.FAMILY_VISION,
@@ -57,6 +61,20 @@ def field_messages(fields: Fields) -> list[catalog_pb2.ModelField]:
         catalog_pb2.ModelField(name=name, value=value, source=source)
         for name, value, source in fields
     ]
+
+
+def model_message(manifest: "Manifest") -> catalog_pb2.Model:
+    message = catalog_pb2.Model(
+        name=manifest.name,
+        version=manifest.version,
+        family=FAMILY_CODES[manifest.family],
+        kind=manifest.kind,
+        size_mb=manifest.size / 1e6,
+        files=[File(name=name, digest=digest) for name, digest in manifest.files.items()],
+        fields=field_messages(manifest.fields),
+    )
+    message.create_time.FromMilliseconds(int(manifest.created * 1000))
+    return message
 
 
 def model_cache(settings: Settings) -> SizedCache[Any, Loaded[Any]]:

@@ -15,6 +15,7 @@ from pellucid.errors import InvalidInputError, LimitExceededError
 from pellucid.handlers import families
 from pellucid.handlers.checking import check_model
 from pellucid.handlers.context import Context, Family, Loaded
+from pellucid.handlers.families import model_message
 from pellucid.handlers.shelf import Shelf
 from pellucid.logs import log
 from pellucid.settings import Settings
@@ -68,7 +69,7 @@ class ServedContext(Context):
     ) -> catalog_pb2.Model:
         self.check_may_change_models()
         stored = [File(name=name, digest=self._put(content)) for name, content in files.items()]
-        return model_message(self.add_stored(name, family, stored, {}))
+        return model_message(self.add_stored(name, family, stored, {}, made_here=True))
 
     def add_stored(
         self,
@@ -76,6 +77,7 @@ class ServedContext(Context):
         family_code: "catalog_pb2.Family.ValueType",
         files: list[File],
         card: dict[str, Any],
+        made_here: bool = False,
     ) -> Manifest:
         check_name(name)
         _check_file_names([file.name for file in files])
@@ -86,7 +88,10 @@ class ServedContext(Context):
         content = hashlib.sha256(msgspec.json.encode([family, digests, card])).hexdigest()
         manifest = Manifest(name, family, digests, card, content, size, time.time())
         with self.shelf.staged(manifest) as path:
-            kind, fields = check_model(family, path, card, self.settings)
+            if made_here:  # A job has just held it in memory, so loading it needs no guard.
+                kind, fields = families.describe(families.load(family, path, "", card))
+            else:
+                kind, fields = check_model(family, path, card, self.settings)
         for digest in digests.values():  # The check may have outlasted their hold.
             self.store.blobs.require(digest)
         added = self.store.catalog.add(msgspec.structs.replace(manifest, kind=kind, fields=fields))
@@ -115,20 +120,6 @@ def check_name(name: str) -> None:
             f"{name[:120]!r} cannot name a model. Use up to 100 letters, digits, dots, dashes and "
             "underscores, starting with a letter or digit and not ending like a model's file."
         )
-
-
-def model_message(manifest: Manifest) -> catalog_pb2.Model:
-    message = catalog_pb2.Model(
-        name=manifest.name,
-        version=manifest.version,
-        family=families.FAMILY_CODES[manifest.family],
-        kind=manifest.kind,
-        size_mb=manifest.size / 1e6,
-        files=[File(name=name, digest=digest) for name, digest in manifest.files.items()],
-        fields=families.field_messages(manifest.fields),
-    )
-    message.create_time.FromMilliseconds(int(manifest.created * 1000))
-    return message
 
 
 def _check_file_names(names: list[str]) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from google.longrunning.operations_proto_pb2 import Operation
@@ -19,6 +20,7 @@ from pellucid.store.jobs import JobRecord, Order
 from pellucid.v1.common_pb2 import File, ItemError
 from pellucid.v1.jobs_pb2 import JobMetadata
 
+_FILES_AT_ONCE = 8
 _ID_DIGITS = 20
 
 
@@ -74,12 +76,19 @@ def _accept(
         if field.name.rpartition("_")[2] == "model" and isinstance(reference, str)
     }
     digests = {digest for manifest in models.values() for digest in manifest.files.values()}
-    for file in _files(request):
-        if file.digest:
-            store.blobs.require(file.digest)
-        elif len(file.data) > INLINE_BYTES // 2:
-            file.digest = store.blobs.put(file.data)
-        digests.add(file.digest)
+    files = [f for f in _files(request) if f.digest or len(f.data) > INLINE_BYTES // 2]
+
+    def keep(file: File) -> str:
+        if not file.digest:
+            return store.blobs.put(file.data)
+        store.blobs.require(file.digest)
+        return file.digest
+
+    # Each file waits for the disk, and side by side they share the waits.
+    with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
+        for file, digest in zip(files, list(pool.map(keep, files)), strict=True):
+            file.digest = digest
+            digests.add(digest)
     packed, blobs = store.blobs.pack(request.SerializeToString())
     order = Order(method.path, fingerprint, models, *caller.get())
     is_new, record = store.jobs.create(job_id, queue, order, packed, [*digests, *blobs])
