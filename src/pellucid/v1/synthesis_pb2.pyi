@@ -302,7 +302,7 @@ class DreamRequest(_message.Message):
     steps: _builtins.int
     """Steps at each octave. The default is 12."""
     learning_rate: _builtins.float
-    """Adam's step. The default is 0.25."""
+    """Adam's step. The default is 0.14."""
     tile: _builtins.int
     """The longest side that the network sees at once. The default is 256."""
     seed: _builtins.int

@@ -27,10 +27,13 @@ class Canvas:
 
     Pictures are [3, height, width], from 0 to 1. A wave's amplitude is its parameter over its
     frequency to the power `decay`, which at 1 is how photos fall off. Waves longer than
-    `longest` pixels get no more than those of that length.
+    `longest` pixels get no more than those of that length. As `vivid` goes from 0 to 1, hues
+    come to move as freely as brightness.
     """
 
-    def __init__(self, start: Floats, decay: float, longest: float) -> None:
+    def __init__(self, start: Floats, decay: float, longest: float, vivid: float = 0) -> None:
+        strengths = np.linalg.norm(_COLOURS, axis=0)
+        self._colours = _COLOURS / strengths**vivid
         self._size = height, width = start.shape[1:]
         inner = (start.clip(0, 1) + _MARGIN) / (1 + 2 * _MARGIN)
         self._start = np.log(inner / (1 - inner))
@@ -49,14 +52,16 @@ class Canvas:
         from scipy import fft
 
         waves = fft.irfft2(parameters.view(np.complex64) * self._gain, self._size, norm="ortho")
-        level = _mixed(_COLOURS, waves)
+        level = _mixed(self._colours, waves)
         level += self._start
         level *= 0.5
         np.tanh(level, out=level)
 
         def pull_back(gradient: Floats) -> Floats:
             slope = (1 - level * level) * gradient
-            spectrum = fft.rfft2(_mixed(_COLOURS.T * (0.25 + _MARGIN / 2), slope), norm="ortho")
+            spectrum = fft.rfft2(
+                _mixed(self._colours.T * (0.25 + _MARGIN / 2), slope), norm="ortho"
+            )
             spectrum *= self._gain_back
             return np.asarray(spectrum).view(np.float32)
 

@@ -30,9 +30,9 @@ from pellucid.vision import Model
 from pellucid.vision.images import ImageSource, Photo
 
 DEPTH = 0.7
-_DECAY = 0.65
-_MOMENTUM = 0.4
-_FADE = 12
+_DECAY = 0.8
+_MOMENTUM = 0.5
+_FADE = 32
 _LONGEST_WAVE = 32
 
 
@@ -106,4 +106,14 @@ class DreamLoss:
             total += float(result["total"])
             half[window] += result["half"][0] * self._fade
         pixels = len(windows) * math.prod(self._tile)
-        return -total / pixels, np.roll(half[:, :height, :width] * (-2 / pixels), -shift, (1, 2))
+        return -total / pixels, np.roll(
+            _folded(half, height, width) * (-2 / pixels), -shift, (1, 2)
+        )
+
+
+def _folded(slope: Floats, height: int, width: int) -> Floats:
+    """A picture's gradient, from that of its repeats. Cutting them off would leave a seam."""
+    if slope.shape[1:] == (height, width):
+        return slope
+    whole = np.pad(slope, [(0, 0), (0, -slope.shape[1] % height), (0, -slope.shape[2] % width)])
+    return np.asarray(whole.reshape(3, -1, height, whole.shape[2] // width, width).sum((1, 3)))

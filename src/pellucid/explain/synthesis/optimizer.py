@@ -23,8 +23,8 @@ Search: TypeAlias = Generator[tuple[Floats, Floats], tuple[float, Floats], None]
 _SQUARE_DECAY = 0.999
 _SETTLING_SHARE = 0.3
 _HISTORY = 12
-_HISTORY_BYTES = 1 << 28
-_FIRST_STEP = 0.02
+_HISTORY_BYTES = 1 << 27
+_FIRST_STEP = 0.1
 _SUFFICIENT_DECREASE = 1e-4
 
 

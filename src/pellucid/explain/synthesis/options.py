@@ -106,7 +106,7 @@ class Dream(Struct, frozen=True):
     octaves: Annotated[int, Meta(ge=1, le=12)] = 4
     octave_scale: Annotated[float, Meta(ge=1.1, le=4)] = 1.4
     steps: Count = 12
-    learning_rate: Rate = 0.25
+    learning_rate: Rate = 0.14
     tile: Tile = 256
     seed: Seed = 0
 

@@ -32,6 +32,7 @@ _COARSEST_SIDE = 128
 _MOST_EXTRA_STEPS = 4
 _STYLE_STRIDE, _CONTENT_STRIDE = 16, 8
 _DECAY = 0.75
+_LBFGS_DECAY, _VIVID = 0.35, 0.6  # It converges sooner where all directions are more alike.
 _LONGEST_WAVE = 64
 _NOISE = 0.1
 _COLOUR_FLOOR = 1e-3  # A variance. Without it, a grey photo's noise would be made into colour.
@@ -66,15 +67,20 @@ def stylize(
     for number, (scale, stage) in enumerate(zip(scales, stages, strict=True)):
         name = f"scale {number + 1} of {len(scales)}, "
         loss = StyleLoss(trunk, plan, scale)
+        plain = from_photo(content, scale)
         loss.aim(
-            from_photo(content, scale),
+            plain,
             style_at(painting, scale, plan.style_scale),
             functools.partial(stage, 0, f"{name}reading the style"),
         )
-        canvas = Canvas(resized(picture, scale), _DECAY, _LONGEST_WAVE)
+        picture = resized(picture, scale)
+        if number and plan.start == "content":  # The detail that the last scale could not hold.
+            picture += plain - resized(from_photo(content, scales[number - 1]), scale)
         if plan.optimizer == "lbfgs":
+            canvas = Canvas(picture, _LBFGS_DECAY, _LONGEST_WAVE, _VIVID)
             run = Run(canvas, loss, lbfgs(canvas.blank()))
         else:
+            canvas = Canvas(picture, _DECAY, _LONGEST_WAVE)
             run = Run(canvas, loss, adam(canvas.blank(), plan.learning_rate, steps[number]))
         optimize([run], steps[number], stage, name)
         picture, lowest = run.picture(), min(run.values)
