@@ -22,6 +22,9 @@ _DREAM_STEP = 1.5 / 255  # As in Mordvintsev's notebook.
 class Features:
     def __init__(self, name: str, layers: Sequence[str]) -> None:
         network = timm.create_model(name, pretrained=True).eval()
+        if name.startswith("vgg"):  # Its head cannot be traced, and its tensors have ONNX's names.
+            network = network.features
+            layers = [layer.split("/")[2].removeprefix("features.") for layer in layers]
         trunk = create_feature_extractor(network, list(dict.fromkeys(layers))).eval()
         trunk = fuse(trunk, inplace=True, no_trace=True)
         self._trunk = trunk.requires_grad_(False).to(memory_format=torch.channels_last)
