@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from pellucid.explain.layers import Size
 from pellucid.explain.synthesis.options import MIN_SIDE
+from pellucid.vision.geometry import Size
 from pellucid.vision.images import Pixels, encode_image
 
 Floats: TypeAlias = NDArray[np.float32]

@@ -8,7 +8,6 @@ import numpy as np
 
 from pellucid.autodiff import gradient, placeholder, stop_gradient
 from pellucid.explain.graphs import Program, cached
-from pellucid.explain.layers import Size
 from pellucid.explain.options import check_options
 from pellucid.explain.synthesis import tiles
 from pellucid.explain.synthesis.canvas import (
@@ -27,6 +26,7 @@ from pellucid.explain.synthesis.survey import survey
 from pellucid.explain.synthesis.trunk import Trunk, picture_shape, program
 from pellucid.progress import Progress, silent
 from pellucid.vision import Model
+from pellucid.vision.geometry import Size
 from pellucid.vision.images import ImageSource, Photo
 
 DEPTH = 0.7

@@ -9,7 +9,7 @@ from PIL import Image
 
 from pellucid.autodiff import Tensor, canonical, gradient, op, placeholder, to_model
 from pellucid.errors import InvalidInputError
-from pellucid.explain.layers import FeatureMap, Size
+from pellucid.explain.layers import FeatureMap
 from pellucid.explain.options import check_options
 from pellucid.explain.sheet import contact_sheet
 from pellucid.explain.synthesis.canvas import Canvas, Floats, fitted, grey, to_pixels
@@ -21,6 +21,7 @@ from pellucid.explain.synthesis.trunk import Trunk, on_picture, picture_shape, p
 from pellucid.progress import Progress, silent
 from pellucid.threads import budget
 from pellucid.vision import Model
+from pellucid.vision.geometry import Size
 from pellucid.vision.images import Pixels
 from pellucid.vision.inspection import inspect
 from pellucid.vision.layers import find_layer

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from pellucid.explain.layers import FeatureMap, Size
+from pellucid.explain.layers import FeatureMap
 from pellucid.explain.options import check_options
 from pellucid.explain.synthesis.canvas import (
     Canvas,
@@ -26,6 +26,7 @@ from pellucid.explain.synthesis.survey import survey
 from pellucid.explain.synthesis.trunk import Trunk
 from pellucid.progress import Progress, silent
 from pellucid.vision import Model
+from pellucid.vision.geometry import Size
 from pellucid.vision.images import ImageSource, Photo
 
 _COARSEST_SIDE = 128

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from pellucid.autodiff import Tensor, constant, gradient, op, placeholder, stop_gradient
-from pellucid.explain.layers import Size
 from pellucid.explain.synthesis import tiles
 from pellucid.explain.synthesis.canvas import Floats
 from pellucid.explain.synthesis.options import Stylize
 from pellucid.explain.synthesis.trunk import Trunk, picture_shape, program
+from pellucid.vision.geometry import Size
 
 OVERLAP = 48
 CONTENT_UNIT = 0.1

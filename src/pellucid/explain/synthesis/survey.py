@@ -9,8 +9,9 @@ from pellucid.autodiff import Tensor, walk
 from pellucid.errors import InvalidInputError, UnsupportedError
 from pellucid.explain.choice import find_tensor
 from pellucid.explain.graphs import ModelGraph, cached, model_graph
-from pellucid.explain.layers import FeatureMap, FeatureMaps, Size
+from pellucid.explain.layers import FeatureMap, FeatureMaps
 from pellucid.vision import Model
+from pellucid.vision.geometry import Size
 from pellucid.vision.inspection import input_shape
 
 _FEWEST_LAYERS = 3

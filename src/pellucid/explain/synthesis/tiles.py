@@ -7,9 +7,9 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
-from pellucid.explain.layers import Size
 from pellucid.explain.synthesis.canvas import Floats
 from pellucid.threads import budget
+from pellucid.vision.geometry import Size
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

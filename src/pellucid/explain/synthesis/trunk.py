@@ -12,8 +12,9 @@ from pellucid.autodiff.arrays import expand_like, pad
 from pellucid.autodiff.tuning import tuned
 from pellucid.errors import InvalidInputError, UnsupportedError
 from pellucid.explain.graphs import Program, cached
-from pellucid.explain.layers import FeatureMap, Size
+from pellucid.explain.layers import FeatureMap
 from pellucid.vision import Model
+from pellucid.vision.geometry import Size
 from pellucid.vision.inspection import input_shape
 from pellucid.vision.surgery import cut
 
