@@ -56,7 +56,7 @@ class Admission:
             self._count -= 1
 
 
-class Router(grpc.GenericRpcHandler):  # type: ignore[type-arg]
+class Router(grpc.GenericRpcHandler):
     def __init__(self, services: Iterable[str], context: ServedContext) -> None:
         self._settings = context.settings
         calls, waits = Admission(context.settings.max_calls), Admission(MAX_WAITS)

@@ -16,6 +16,7 @@ def main(queues: tuple[str, ...], concurrency: int) -> None:
     os.environ["PELLUCID_WORKER_QUEUES"] = ",".join(queues)  # For the pool's processes.
     # A tuned session is a second copy of the model, which pays off just for steady traffic.
     os.environ["PELLUCID_TUNING"] = "false"
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # Spinning BLAS threads crawl on busy cores.
     try:
         if "fit" in queues:
             require_extra("pomegranate", "pomegranate")

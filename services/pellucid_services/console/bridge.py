@@ -21,7 +21,7 @@ from pellucid.settings import Settings
 
 _TIMEOUT_SECONDS = 300
 _FULL_NAMES = {name.rpartition(".")[2]: name for name in SERVICES}
-_HTTP_CODES = {
+_HTTP_CODES: dict[type[Exception], int] = {
     errors.UnauthenticatedError: 401,
     errors.PermissionDeniedError: 403,
     errors.NotFoundError: 404,

@@ -3,6 +3,7 @@
 import atexit
 import errno
 import gc
+import os
 import pkgutil
 from typing import Any
 
@@ -107,4 +108,5 @@ def main() -> None:
     MODEL is a name in the catalog of the running stack (name or name@version), a file, or
     hf:owner/repo. A file or hub id runs in this process, and needs no stack.
     """
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # Spinning threads crawl on busy cores.
     atexit.register(gc.freeze)  # Collecting garbage on the way out takes up to a second.

@@ -74,7 +74,7 @@ class AnalysisCalls(Calls):
     """Every call takes `preset`, `card` and `labels`, which change the model's card for it."""
 
     def inspect(
-        self, model: str, size: tuple[int, int] | None = None, **card: Any
+        self, /, model: str, size: tuple[int, int] | None = None, **card: Any
     ) -> pb.InspectResponse:
         """Each layer's size, cost and receptive field, for an input of `size` (height, width)."""
         height, width = size or (0, 0)
@@ -83,6 +83,7 @@ class AnalysisCalls(Calls):
 
     def features(
         self,
+        /,
         model: str,
         image: Source,
         layers: str | Iterable[str],
@@ -101,6 +102,7 @@ class AnalysisCalls(Calls):
 
     def scan(
         self,
+        /,
         model: str,
         image: Source,
         scales: Iterable[float] = (),
@@ -130,6 +132,7 @@ class AnalysisCalls(Calls):
 
     def optimize(
         self,
+        /,
         model: str,
         photos: str | os.PathLike[str] | Iterable[Source],
         *,

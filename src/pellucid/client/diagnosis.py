@@ -28,6 +28,7 @@ class Diagnosed(Posterior):
 class DiagnosisCalls(Calls):
     def diagnose(
         self,
+        /,
         model: str,
         classifier: str,
         images: Source | Iterable[Source],

@@ -27,6 +27,7 @@ class ExplainCalls(Calls):
 
     def explain(
         self,
+        /,
         model: str,
         image: Source,
         method: str | None = None,
@@ -48,6 +49,7 @@ class ExplainCalls(Calls):
 
     def explain_all(
         self,
+        /,
         model: str,
         images: Iterable[Source],
         method: str | None = None,
@@ -89,7 +91,7 @@ class ExplainCalls(Calls):
         return list(self._stub(ExplainServiceStub).ListExplanationMethods(request).methods)
 
     def explainable_layers(
-        self, model: str, image: Source | None = None, **card: Any
+        self, /, model: str, image: Source | None = None, **card: Any
     ) -> pb.ListExplainableLayersResponse:
         """The layers that suit the Grad-CAM family. With a photo, the default is marked."""
         request = pb.ListExplainableLayersRequest(
@@ -99,6 +101,7 @@ class ExplainCalls(Calls):
 
     def attack(
         self,
+        /,
         model: str,
         image: Source,
         method: str | None = None,
@@ -127,6 +130,7 @@ class ExplainCalls(Calls):
 
     def measure_robustness(
         self,
+        /,
         model: str,
         folder: str | os.PathLike[str],
         method: str | None = None,

@@ -40,7 +40,7 @@ class InProcessChannel(Channel):
             operation = Operation(name=secrets.token_hex(10))
             kind = path.rpartition("/")[2]
             operation.metadata.Pack(
-                JobMetadata(id=operation.name, state="QUEUED", kind=kind, queue=queue)
+                JobMetadata(id=operation.name, state=JobMetadata.QUEUED, kind=kind, queue=queue)
             )
             self._waiting[operation.name] = lambda progress: run(request, progress)
             return operation

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 class LearningCalls(Calls):
     def fit(
         self,
+        /,
         kind: str,
         table: Source | Mapping[str, Any],
         name: str = "",

@@ -47,6 +47,7 @@ class QueryCalls(Calls):
 
     def query(
         self,
+        /,
         model: str,
         given: States | None = None,
         targets: Targets = None,
@@ -63,6 +64,7 @@ class QueryCalls(Calls):
 
     def query_joint(
         self,
+        /,
         model: str,
         given: States | None = None,
         targets: Targets = None,
@@ -74,6 +76,7 @@ class QueryCalls(Calls):
 
     def query_most_probable(
         self,
+        /,
         model: str,
         given: States | None = None,
         targets: Targets = None,
@@ -85,6 +88,7 @@ class QueryCalls(Calls):
 
     def query_why(
         self,
+        /,
         model: str,
         given: States | None = None,
         target: str | None = None,
@@ -99,6 +103,7 @@ class QueryCalls(Calls):
 
     def estimate_cost(
         self,
+        /,
         model: str,
         given: States | None = None,
         targets: Targets = None,
@@ -110,6 +115,7 @@ class QueryCalls(Calls):
 
     def query_cases(
         self,
+        /,
         model: str,
         cases: Source,
         given: States | None = None,
@@ -132,6 +138,7 @@ class QueryCalls(Calls):
 
     def sample_batches(
         self,
+        /,
         model: str,
         count: int,
         given: States | None = None,
@@ -150,6 +157,7 @@ class QueryCalls(Calls):
 
     def sample(
         self,
+        /,
         model: str,
         count: int,
         given: States | None = None,

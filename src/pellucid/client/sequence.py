@@ -57,7 +57,7 @@ class SequenceAnswer(Mapping[str, "NDArray[Any]"]):
 
 class SequenceCalls(Calls):
     def query_sequences(
-        self, model: str, table: Source | Mapping[str, Any], task: str = "", **options: Any
+        self, /, model: str, table: Source | Mapping[str, Any], task: str = "", **options: Any
     ) -> SequenceAnswer:
         """Do a `task` (smooth, filter, viterbi, forecast or score) on the sequences in a table.
 
@@ -67,7 +67,7 @@ class SequenceCalls(Calls):
         return SequenceAnswer(self.query_sequences_batches(model, table, task, **options))
 
     def query_sequences_batches(
-        self, model: str, table: Source | Mapping[str, Any], task: str = "", **options: Any
+        self, /, model: str, table: Source | Mapping[str, Any], task: str = "", **options: Any
     ) -> Iterator[pb.QuerySequencesResponse]:
         """`query_sequences` a batch of rows at a time. `columns_of` unpacks each."""
         file = self.attach(table_source(table))

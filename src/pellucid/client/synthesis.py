@@ -43,33 +43,35 @@ class Synthesized:
 class SynthesisCalls(Calls):
     """Each call takes its request's other fields as options, and `preset`, `card` and `labels`."""
 
-    def draw_filters(self, model: str, **options: Any) -> Job[Synthesized]:
+    def draw_filters(self, /, model: str, **options: Any) -> Job[Synthesized]:
         """Start drawing the first convolution's kernels."""
         return self._synthesize("DrawFilters", model, options)
 
-    def draw_feature_maps(self, model: str, image: Source, **options: Any) -> Job[Synthesized]:
+    def draw_feature_maps(self, /, model: str, image: Source, **options: Any) -> Job[Synthesized]:
         """Start drawing the `channels` of a `layer`, or of the one at a `depth`, on a photo."""
         return self._synthesize("DrawFeatureMaps", model, options, image=self.attach(image))
 
     def top_patches(
-        self, model: str, photos: str | os.PathLike[str] | Iterable[Source], **options: Any
+        self, /, model: str, photos: str | os.PathLike[str] | Iterable[Source], **options: Any
     ) -> Job[Synthesized]:
         """Start finding the `top` patches for some `channels`, in a folder or a list of photos."""
         sources = list_images(Path(photos)) if isinstance(photos, str | os.PathLike) else photos
         return self._synthesize("FindTopPatches", model, options, images=self.attach_all(sources))
 
     def maximize(
-        self, model: str, classes: Sequence[int | str] | int | str = (), **options: Any
+        self, /, model: str, classes: Sequence[int | str] | int | str = (), **options: Any
     ) -> Job[Synthesized]:
         """Start making a picture of each class, or else of each of some `channels`."""
         names = [str(name) for name in ([classes] if isinstance(classes, int | str) else classes)]
         return self._synthesize("Maximize", model, options, classes=names)
 
-    def dream(self, model: str, image: Source, **options: Any) -> Job[Synthesized]:
+    def dream(self, /, model: str, image: Source, **options: Any) -> Job[Synthesized]:
         """Start DeepDream on a photo, for some `layers` or the one at a `depth`."""
         return self._synthesize("Dream", model, options, image=self.attach(image))
 
-    def stylize(self, model: str, image: Source, style: Source, **options: Any) -> Job[Synthesized]:
+    def stylize(
+        self, /, model: str, image: Source, style: Source, **options: Any
+    ) -> Job[Synthesized]:
         """Start repainting `image` in the style of another picture."""
         pictures = {"image": self.attach(image), "style": self.attach(style)}
         return self._synthesize("Stylize", model, options, **pictures)

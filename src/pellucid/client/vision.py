@@ -53,59 +53,59 @@ class VisionCalls(Calls):
     """
 
     def classify(
-        self, model: str, image: Source, top: int = 5, **card: Unpack[CardOptions]
+        self, /, model: str, image: Source, top: int = 5, **card: Unpack[CardOptions]
     ) -> Classified:
         """The `top` likeliest classes."""
         request = self._classify_request(model, top, **card)
         return self._single(self._vision.Classify, request, image, Classified)
 
     def classify_batch(
-        self, model: str, images: Iterable[Source], top: int = 5, **card: Unpack[CardOptions]
+        self, /, model: str, images: Iterable[Source], top: int = 5, **card: Unpack[CardOptions]
     ) -> list[Classified]:
         """`classify` for several images, in one call."""
         request = pb.ClassifyBatchRequest(model=model, top=top, card=self.card(**card))
         return self._batch(self._vision.ClassifyBatch, request, images, Classified)
 
     def classify_stream(
-        self, model: str, images: Iterable[Source], top: int = 5, **card: Unpack[CardOptions]
+        self, /, model: str, images: Iterable[Source], top: int = 5, **card: Unpack[CardOptions]
     ) -> Iterator[Classified]:
         """`classify` for any number of images, each answered in order as soon as it is ready."""
         request = self._classify_request(model, top, **card)
         return self._streamed(self._vision.ClassifyStream, request, images, Classified)
 
-    def detect(self, model: str, image: Source, **options: Unpack[DetectOptions]) -> Detected:
+    def detect(self, /, model: str, image: Source, **options: Unpack[DetectOptions]) -> Detected:
         """The objects in an image, with boxes in the upright photo's pixels."""
         request = self._request(pb.DetectRequest, pb.DetectOptions, model, **options)
         return self._single(self._vision.Detect, request, image, Detected)
 
     def detect_batch(
-        self, model: str, images: Iterable[Source], **options: Unpack[DetectOptions]
+        self, /, model: str, images: Iterable[Source], **options: Unpack[DetectOptions]
     ) -> list[Detected]:
         """`detect` for several images, in one call."""
         request = self._request(pb.DetectBatchRequest, pb.DetectOptions, model, **options)
         return self._batch(self._vision.DetectBatch, request, images, Detected)
 
     def detect_stream(
-        self, model: str, images: Iterable[Source], **options: Unpack[DetectOptions]
+        self, /, model: str, images: Iterable[Source], **options: Unpack[DetectOptions]
     ) -> Iterator[Detected]:
         """`detect` for any number of images, each answered in order as soon as it is ready."""
         request = self._request(pb.DetectRequest, pb.DetectOptions, model, **options)
         return self._streamed(self._vision.DetectStream, request, images, Detected)
 
-    def segment(self, model: str, image: Source, **options: Unpack[SegmentOptions]) -> Segmented:
+    def segment(self, /, model: str, image: Source, **options: Unpack[SegmentOptions]) -> Segmented:
         """A class for each pixel, and the area of each class."""
         request = self._request(pb.SegmentRequest, pb.SegmentOptions, model, **options)
         return self._single(self._vision.Segment, request, image, Segmented)
 
     def segment_batch(
-        self, model: str, images: Iterable[Source], **options: Unpack[SegmentOptions]
+        self, /, model: str, images: Iterable[Source], **options: Unpack[SegmentOptions]
     ) -> list[Segmented]:
         """`segment` for several images, in one call."""
         request = self._request(pb.SegmentBatchRequest, pb.SegmentOptions, model, **options)
         return self._batch(self._vision.SegmentBatch, request, images, Segmented)
 
     def segment_stream(
-        self, model: str, images: Iterable[Source], **options: Unpack[SegmentOptions]
+        self, /, model: str, images: Iterable[Source], **options: Unpack[SegmentOptions]
     ) -> Iterator[Segmented]:
         """`segment` for any number of images, each answered in order as soon as it is ready."""
         request = self._request(pb.SegmentRequest, pb.SegmentOptions, model, **options)
@@ -113,6 +113,7 @@ class VisionCalls(Calls):
 
     def evaluate(
         self,
+        /,
         model: str,
         folder: str | os.PathLike[str],
         shift: int | None = None,

@@ -42,7 +42,7 @@ def operation_of(record: JobRecord, store: Store | None) -> Operation:
     """Without a store, the result and the preview are left out."""
     metadata = JobMetadata(
         id=record.id,
-        state=record.state,
+        state=JobMetadata.State.Value(record.state),
         kind=record.order.method.rpartition("/")[2],
         models=[manifest.reference for manifest in record.order.models.values()],
         queue=record.queue,

@@ -148,8 +148,8 @@ class Jobs:
     def _commit(
         self, job: JobRecord, state: State, digests: Iterable[str], **fields: bytes | str | float
     ) -> bool:
-        arguments = (job.id, job.attempts, state, " ".join(digests), *_flat(fields))
-        return bool(self._run("commit", *arguments))
+        used = " ".join(digests)
+        return bool(self._run("commit", job.id, job.attempts, state, used, *_flat(fields)))
 
     def _unknown(self, job_id: str) -> NotFoundError:
         return NotFoundError(

@@ -73,7 +73,7 @@ class Queues:
         return [name.decode() for name in names]
 
     def _now(self) -> int:
-        return cast(tuple[int, int], self._connection.time())[0]
+        return self._connection.time()[0]
 
 
 def _workers(queue: str) -> str:

@@ -171,12 +171,9 @@ def _orientation(image: Image.Image) -> int:
 
 
 def _rescale_color_key(image: ImageFile.ImageFile) -> None:
-    """Pillow brings a PNG's pixels to 8 bits, but not the colour that it marks as transparent."""
-    stored_as, key = image.tile[0].args, image.info["transparency"]
-    if stored_as == "RGB;16B":
-        image.info["transparency"] = tuple(level >> 8 for level in key)
-    elif stored_as in ("L;2", "L;4"):
-        image.info["transparency"] = key * (85 if stored_as == "L;2" else 17)
+    """Pillow brings 16-bit colours to 8 bits, but not the one that is marked as transparent."""
+    if image.tile[0].args == "RGB;16B":
+        image.info["transparency"] = tuple(level >> 8 for level in image.info["transparency"])
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
