@@ -15,6 +15,7 @@ NAMES = (
     "learning",
     "sequences",
     "production",
+    "console",
     "paths",
 )
 

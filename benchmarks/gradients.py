@@ -1,5 +1,7 @@
 """What an input gradient costs in onnxruntime forward passes, and how near it is to PyTorch's."""
 
+import collections
+import json
 import tempfile
 import time
 from collections.abc import Iterator
@@ -26,10 +28,23 @@ MODELS = {
 }
 
 
-def _session(model: Path | bytes) -> onnxruntime.InferenceSession:
+def _session(model: Path | bytes, profile: Path | None = None) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = bool(profile), str(profile)
     options.intra_op_num_threads = torch.get_num_threads()
     return onnxruntime.InferenceSession(model, options)
+
+
+def _costliest(model: bytes, feeds: dict[str, np.ndarray], folder: Path) -> str:
+    """The operators that take most of a run."""
+    session = _session(model, folder / "profile")
+    for _ in range(8):
+        session.run(None, feeds)
+    times: collections.Counter[str] = collections.Counter()
+    for event in json.loads(Path(session.end_profiling()).read_text()):
+        if event["name"].endswith("_kernel_time"):
+            times[event["args"]["op_name"]] += event["dur"]
+    return ", ".join(f"{op} {spent / times.total():.0%}" for op, spent in times.most_common(4))
 
 
 def _measure(architecture: str, calls: int, path: Path) -> Iterator[object]:
@@ -39,7 +54,7 @@ def _measure(architecture: str, calls: int, path: Path) -> Iterator[object]:
     module = module if trained else with_live_weights(module, SIZE)
     forward = _session(export(module, SIZE, path, dynamo=False))
     start = time.perf_counter()
-    backward = _session(vjp(path, "logits", ["input"]).SerializeToString())
+    backward = _session(graph := vjp(path, "logits", ["input"]).SerializeToString())
     building = time.perf_counter() - start
 
     image = torch.randn(1, 3, SIZE, SIZE, requires_grad=True)
@@ -59,11 +74,13 @@ def _measure(architecture: str, calls: int, path: Path) -> Iterator[object]:
     yield seconds["torch"] / seconds["ours"]
     yield f"{distance(ours(), theirs()):.0e}"
     yield building
+    yield _costliest(graph, {**feeds, "seed": seed}, path.parent)
 
 
 def main() -> None:
     header = ["model", "forward, ms", "gradient, ms", "PyTorch, ms", "forward passes (target 2.2)"]
     header += ["speed-up", "distance from PyTorch (target 1e-2)", "building and loading, s"]
+    header += ["where the time goes"]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
         rows = ([name, *_measure(*MODELS[name], path)] for name in MODELS)
