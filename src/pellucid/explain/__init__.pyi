@@ -1,0 +1,11 @@
+from .attacks import Attack as Attack
+from .attacks import attack as attack
+from .choice import list_layers as list_layers
+from .explanation import explain as explain
+from .explanation import explain_targets as explain_targets
+from .requests import DetectedBox as DetectedBox
+from .requests import Region as Region
+from .requests import Weighted as Weighted
+from .result import Explanation as Explanation
+from .robustness import measure_robustness as measure_robustness
+from .sheet import contact_sheet as contact_sheet

@@ -1,0 +1,14 @@
+from .card import Card as Card
+from .classification import Prediction as Prediction
+from .detection import Box as Box
+from .detection import Detection as Detection
+from .evaluation import evaluate as evaluate
+from .evaluation import rank_presets as rank_presets
+from .images import read_image as read_image
+from .inspection import inspect as inspect
+from .inspection import layer_features as layer_features
+from .masks import Segmentation as Segmentation
+from .model import Model as Model
+from .model import load_model as load_model
+from .optimization import optimize as optimize
+from .sliding import scan as scan
