@@ -4,10 +4,13 @@ import os
 import re
 import shutil
 import socket
+import ssl
 import subprocess
+import urllib.request
 
 import psutil
 import pytest
+import trustme
 from PIL import Image
 
 from pellucid import demo
@@ -63,6 +66,21 @@ def test_an_absent_redis_is_a_clear_error(tmp_path):
     refused = up(variables(home=tmp_path, port=port, redis_url=f"redis://127.0.0.1:{port + 4}"))
     assert refused.returncode == 1
     assert refused.stderr.startswith("Error: Redis cannot be reached")
+
+
+def test_tls_works_under_the_certificates_name_and_another_is_a_clear_error(tmp_path):
+    authority, port = trustme.CA(), free_ports(7)
+    authority.cert_pem.write_to_path(ca := tmp_path / "ca.pem")
+    issued = authority.issue_cert("localhost")
+    issued.private_key_and_cert_chain_pem.write_to_path(pem := tmp_path / "server.pem")
+    tls = {"tls_ca": ca, "tls_cert": pem, "tls_key": pem}
+    with RunningStack(tmp_path / "home", port, address=f"localhost:{port}", **tls) as stack:
+        trusting = ssl.create_default_context(cafile=ca)
+        url = f"https://localhost:{port + 3}/api/CatalogService/ListModels"
+        request = urllib.request.Request(url, b"{}", {"x-pellucid-console": "1"})
+        assert json.load(urllib.request.urlopen(request, context=trusting))["models"] == []
+    refused = up(stack.env | variables(address=f"127.0.0.1:{port}"))
+    assert f"Error: The TLS handshake with 127.0.0.1:{port} failed" in refused.stderr
 
 
 def test_children_restart_state_survives_and_nothing_is_left_behind(tmp_path):

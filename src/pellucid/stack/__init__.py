@@ -1,6 +1,7 @@
 """The whole platform on one machine: Redis, the services, the workers and the console."""
 
 import contextlib
+import functools
 import importlib.util
 import os
 import socket
@@ -16,6 +17,7 @@ from pellucid.api import HOSTS, QUEUES, Queue
 from pellucid.client import Client
 from pellucid.errors import ConflictError, PellucidError, UnavailableError
 from pellucid.listening import check_exposure, join_address, local_name
+from pellucid.retries import retrying
 from pellucid.settings import Settings
 from pellucid.stack.child import Child
 from pellucid.stack.redis_server import redis_command
@@ -24,6 +26,7 @@ from pellucid.store.queues import Queues
 
 START_SECONDS = 300  # A first start compiles kernels.
 _SERVERS = (*HOSTS, "console")
+_ANSWER_SECONDS = 10
 _TEND_SECONDS = 0.1
 
 
@@ -38,6 +41,8 @@ class Stack:
         self, settings: Settings, workers: int = 1, report: Callable[[str], None] = print
     ) -> None:
         name = local_name(settings)
+        if settings.tls_cert and settings.address:  # A name that the certificate is valid for.
+            name = settings.address.rpartition(":")[0].strip("[]")
         self.addresses = {
             server: join_address(name, settings.port + offset)
             for offset, server in enumerate(_SERVERS)
@@ -108,18 +113,28 @@ class Stack:
             command = [*python, "pellucid_workers", queue, "--concurrency", str(count)]
             # Long work yields the cores to calls and quick jobs.
             self._spawn(f"worker-{queue}", command if queue == "quick" else ["nice", *command])
-        with Client(settings=self.settings, timeout=5) as client:
+        for port, server in enumerate(_SERVERS, self.settings.port):
+            self._await(f"The {server} service", functools.partial(self._listens, port))
+        with Client(settings=self.settings, timeout=_ANSWER_SECONDS) as client:
             for host in HOSTS:
-                self._await(f"The {host} service", lambda host=host: client.status(host))  # type: ignore[misc]
-        self._await("The console", self._console_listens)
+                try:
+                    retrying(_ANSWER_SECONDS)(client.status, host)
+                except UnavailableError:
+                    if not self.settings.tls_cert:
+                        raise
+                    raise UnavailableError(
+                        f"The TLS handshake with {self.addresses[host]} failed. Set "
+                        "PELLUCID_ADDRESS to a host that the certificate names, PELLUCID_TLS_CA "
+                        "to its authority and, for mutual TLS, the client's certificate and key."
+                    ) from None
         for queue in self._workers:
             self._await(
                 f"The {queue} worker",
                 lambda queue=queue: set(queues.workers(queue)) - known[queue],  # type: ignore[misc]
             )
 
-    def _console_listens(self) -> bool:
-        address = (local_name(self.settings), self.settings.port + len(HOSTS))
+    def _listens(self, port: int) -> bool:
+        address = (local_name(self.settings), port)
         with contextlib.suppress(OSError), socket.create_connection(address, timeout=1):
             return True
         return False
