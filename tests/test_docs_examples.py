@@ -7,6 +7,7 @@ unless a stand-in took part. Hub models are stand-ins too, except in the thoroug
 Two things are filled in: the default ports become the test stack's, and `ID` the last job's id.
 """
 
+import contextlib
 import re
 import shlex
 import shutil
@@ -36,17 +37,33 @@ WITH_EXAMPLES = [
 ]
 
 
+@contextlib.contextmanager
+def left_as_found(client):
+    def versions():
+        return {f"{model.name}@{model.version}" for model in client.list_models()}
+
+    before = versions()
+    yield
+    for version in versions() - before:
+        client.remove_model(version)
+
+
 @pytest.fixture(scope="module")
-def catalog(client, tmp_path_factory):
-    """The models that examples take to be in the catalog. The stack is left as it was found."""
-    before = {model.name for model in client.list_models()}
+def assumed_models(client, tmp_path_factory):
+    """The models that examples take to be in the catalog."""
     folder, models = tmp_path_factory.mktemp("catalog"), stand_ins.vision_models()
-    for name, model in models.items():
-        client.add_model(save(model, folder / name / "model.onnx"), name)
-    client.add_model(demo.FUEL_GAUGE, "demo-gauge")
-    yield set(models)
-    for name in {model.name for model in client.list_models()} - before:
-        client.remove_model(name)
+    with left_as_found(client):
+        for name, model in models.items():
+            client.add_model(save(model, folder / name / "model.onnx"), name)
+        client.add_model(demo.FUEL_GAUGE, "demo-gauge")
+        yield set(models)
+
+
+@pytest.fixture
+def catalog(client, assumed_models):
+    """No page sees what another added."""
+    with left_as_found(client):
+        yield assumed_models
 
 
 class Reader:
