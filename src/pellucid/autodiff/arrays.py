@@ -30,6 +30,11 @@ def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     return parts[0] if len(parts) == 1 else op("Concat", *parts, axis=axis)
 
 
+def plus(x: Tensor, *terms: Tensor | None) -> Tensor:
+    """`x` and those of the optional terms that are present."""
+    return sum((term for term in terms if term), x)
+
+
 def shape_of(x: Tensor) -> Tensor:
     return constant(x.shape, np.int64) if x.is_static else op("Shape", x)
 
@@ -64,6 +69,10 @@ def pad(x: Tensor, before: Sequence[int], after: Sequence[int]) -> Tensor:
 def per_channel(x: Tensor, rank: int, axis: int = 1) -> Tensor:
     """A vector, shaped to broadcast along one axis of a tensor of `rank` axes."""
     return x.reshape(-1, *[1] * (rank - 1 - axis % rank))
+
+
+def channel_sums(x: Tensor) -> Tensor:
+    return x.sum([0, *range(2, x.ndim)])
 
 
 def swap(x: Tensor, first: int = -1, second: int = -2) -> Tensor:

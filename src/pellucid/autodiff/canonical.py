@@ -12,10 +12,7 @@ from pellucid.autodiff import runtime
 from pellucid.autodiff.lowering import widened
 from pellucid.autodiff.reading import read
 from pellucid.autodiff.tensor import Node, Tensor, placeholder, walk
-from pellucid.errors import (
-    InvalidInputError,
-    suggest,
-)
+from pellucid.errors import InvalidInputError, suggest
 
 Source = onnx.ModelProto | str | os.PathLike[str]
 

@@ -13,11 +13,7 @@ from pellucid.autodiff.lowering import Call, blocked, lower, needs_expanding, up
 from pellucid.autodiff.lowering.control import CONTROL
 from pellucid.autodiff.runtime import OPSET
 from pellucid.autodiff.tensor import Tensor, constant, op
-from pellucid.errors import (
-    InvalidInputError,
-    LimitExceededError,
-    UnsupportedError,
-)
+from pellucid.errors import InvalidInputError, LimitExceededError, UnsupportedError
 
 OLDEST_OPSET = 7
 MAX_NESTING = 50

@@ -2,15 +2,11 @@
 
 from collections.abc import Sequence
 
-from pellucid.autodiff.arrays import swap
+from pellucid.autodiff.arrays import plus, swap
 from pellucid.autodiff.lowering.call import Call, Lowering
 from pellucid.autodiff.lowering.standard import rms_norm
 from pellucid.autodiff.lowering.windows import conv
 from pellucid.autodiff.tensor import Tensor, constant, op
-
-
-def _plus(x: Tensor, *terms: Tensor | None) -> Tensor:
-    return sum((term for term in terms if term), x)
 
 
 def _activated(y: Tensor, activation: str | None, parameters: Sequence[float]) -> Tensor:
@@ -23,7 +19,7 @@ def _activated(y: Tensor, activation: str | None, parameters: Sequence[float]) -
 
 
 def fused_conv(call: Call) -> Tensor:
-    y = _plus(conv(call), call.optional(3))
+    y = plus(conv(call), call.optional(3))
     return _activated(y, call.get("activation"), call.get("activation_params", []))
 
 
@@ -43,13 +39,13 @@ def _matmul(call: Call) -> Tensor:
 
 
 def _skip_layer_norm(call: Call) -> Sequence[Tensor]:
-    x = _plus(call[0], call[1], call.optional(4))
+    x = plus(call[0], call[1], call.optional(4))
     y = op("LayerNormalization", x, call[2], call.optional(3), epsilon=call.get("epsilon", 1e-12))
     return [y, constant(0.0), constant(0.0), x]  # The statistics between are for training.
 
 
 def _skip_rms_norm(call: Call) -> Sequence[Tensor]:
-    x = _plus(call[0], call[1], call.optional(3))
+    x = plus(call[0], call[1], call.optional(3))
     call.attributes.setdefault("epsilon", 1e-12)
     return [rms_norm(x, call[2], call), constant(0.0), constant(0.0), x]
 
@@ -62,7 +58,7 @@ def _attend(call: Call, qkv: Sequence[Tensor], bias: Tensor | None) -> Tensor:
         for x in qkv
     )
     scores = (q * (call.get("scale") or q.shape[-1] ** -0.5)) @ swap(k)
-    mixed = op("Softmax", _plus(scores, bias), axis=-1) @ v
+    mixed = op("Softmax", plus(scores, bias), axis=-1) @ v
     return swap(mixed, 1, 2).reshape(*qkv[0].shape[:2], -1)
 
 
@@ -77,7 +73,7 @@ def _refuse_masks(call: Call, *positions: int) -> None:
 
 def _attention(call: Call) -> Tensor:
     _refuse_masks(call, 3, 4)
-    projected = _plus(call[0] @ call[1], call.optional(2))
+    projected = plus(call[0] @ call[1], call.optional(2))
     sizes = call.get("qkv_hidden_sizes") or [projected.shape[-1] // 3] * 3
     return _attend(call, _thirds(projected, sizes), call.optional(5))
 
@@ -104,7 +100,7 @@ LOWERINGS: dict[str, Lowering] = {
     "com.microsoft.TransposeMatMul": _matmul,
     "com.microsoft.Gelu": lambda call: op("Gelu", call[0]),
     "com.microsoft.BiasGelu": lambda call: op("Gelu", call[0] + call[1]),
-    "com.microsoft.FastGelu": lambda call: op("Gelu", _plus(*call.operands), approximate="tanh"),
+    "com.microsoft.FastGelu": lambda call: op("Gelu", plus(*call.operands), approximate="tanh"),
     "com.microsoft.QuickGelu": _quick_gelu,
     "com.microsoft.SkipLayerNormalization": _skip_layer_norm,
     "com.microsoft.SkipSimplifiedLayerNormalization": _skip_rms_norm,

@@ -9,7 +9,6 @@ from dataclasses import replace
 import numpy as np
 
 from pellucid.autodiff import runtime
-from pellucid.autodiff.arrays import known
 from pellucid.autodiff.lowering.call import Call
 from pellucid.autodiff.tensor import constant, op
 
@@ -50,7 +49,7 @@ def _move_attributes_to_inputs(call: Call) -> None:
 
 def _early_resize(call: Call) -> Call:
     scales = call.optional(1) or constant(call.get("scales"), np.float32)
-    shrinks = scales.value is not None and (known(scales, "scales") < 1).any()
+    shrinks = scales.value is not None and (scales.value < 1).any()
     attributes = {
         "mode": call.get("mode", "nearest").replace("bilinear", "linear"),
         "coordinate_transformation_mode": "asymmetric",

@@ -19,6 +19,7 @@ from pellucid.autodiff.arrays import (
     concat,
     known,
     per_channel,
+    plus,
     swap,
 )
 from pellucid.autodiff.lowering.call import Call, Lowering
@@ -159,17 +160,13 @@ def _matmul_integer(call: Call) -> Tensor:
     return _centred(call[0], call.optional(2), -2) @ _centred(call[1], call.optional(3), -1)
 
 
-def _biased(y: Tensor, bias: Tensor | None) -> Tensor:
-    return y + bias if bias else y
-
-
 def _matmul_to_float(call: Call) -> Tensor:
     a = _real(call[0], call[2], call.optional(4), -1)
-    return _biased(a @ _real(call[1], call[3], call.optional(5), -1), call.optional(6))
+    return plus(a @ _real(call[1], call[3], call.optional(5), -1), call.optional(6))
 
 
 def _dynamic_matmul(call: Call) -> Tensor:
-    return _biased(_real(*_dynamic_quantize(call)) @ _operand(call, 1, -1), call.optional(4))  # type: ignore[arg-type]
+    return plus(_real(*_dynamic_quantize(call)) @ _operand(call, 1, -1), call.optional(4))  # type: ignore[arg-type]
 
 
 def _matmul_n_bits(call: Call) -> Tensor:
@@ -186,7 +183,7 @@ def _matmul_n_bits(call: Call) -> Tensor:
     if zero.ndim:
         zero = zero.reshape(rows, -1) if zero.dtype.kind == "f" else unpacked(zero)
     weights = _real(unpacked(call[1]).slice(1, 0, columns), scale, zero, 1, call.get("block_size"))
-    return _biased(call[0] @ swap(weights), call.optional(5))
+    return plus(call[0] @ swap(weights), call.optional(5))
 
 
 LOWERINGS: dict[str, Lowering] = {

@@ -59,8 +59,8 @@ def _chain(operator: str, call: Call) -> Tensor:
     return functools.reduce(functools.partial(op, operator), call.operands)
 
 
-def _reduced(call: Call, x: Tensor, operator: str = "ReduceSum") -> Tensor:
-    return op(operator, x, *call.inputs[1:], **call.attributes)
+def _reduced(call: Call, x: Tensor) -> Tensor:
+    return op("ReduceSum", x, *call.inputs[1:], **call.attributes)
 
 
 def _reduce_mean(call: Call) -> Tensor:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pellucid.autodiff.arrays import BLOCK, pad, swap
+from pellucid.autodiff.arrays import BLOCK, channel_sums, pad, swap
 from pellucid.autodiff.rules.pieces import Part, Pieces, merged
 from pellucid.autodiff.rules.rule import Rule, rule
 from pellucid.autodiff.runtime import Array, Shape
@@ -215,7 +215,7 @@ def _weights(node: Node, fine: Tensor, coarse: Tensor) -> Tensor:
 
 
 def _bias(node: Node, g: Tensor) -> Tensor:
-    return g.sum([0, *range(2, g.ndim)])
+    return channel_sums(g)
 
 
 RULES: dict[str, Rule] = {

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pellucid.autodiff.arrays import cast, known, reshape_like, shape_of, to_depth, zeros
+from pellucid.autodiff.arrays import indicator, known, reshape_like, shape_of, to_depth, zeros
 from pellucid.autodiff.rules.arithmetic import unchanged
 from pellucid.autodiff.rules.pieces import Part
 from pellucid.autodiff.rules.rule import Rule, broadcasting, rule
@@ -92,8 +92,8 @@ def _scatter(node: Node, g: Tensor, index: int) -> Tensor:
     if reduction == "mul":
         raise NotImplementedError("its reduction is 'mul'")
     if index:
-        return gathered(g) * cast(op("Equal", gathered(node.output), updates))
-    return g * cast(op("Equal", node.output, data))
+        return gathered(g) * indicator("Equal", gathered(node.output), updates)
+    return g * indicator("Equal", node.output, data)
 
 
 def _tile(node: Node, g: Tensor) -> Tensor:

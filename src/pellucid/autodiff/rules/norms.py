@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pellucid.autodiff.arrays import per_channel
+from pellucid.autodiff.arrays import channel_sums, per_channel
 from pellucid.autodiff.rules.arithmetic import unchanged
 from pellucid.autodiff.rules.rule import Rule, broadcasting, rule
 from pellucid.autodiff.tensor import Node, Tensor, op
@@ -38,10 +38,6 @@ def _instance_norm(node: Node, g: Tensor) -> Tensor:
     return _standardise(node, g * per_channel(node.operands[1], g.ndim), range(2, g.ndim))
 
 
-def _over_channel(g: Tensor) -> Tensor:
-    return g.sum([0, *range(2, g.ndim)])
-
-
 RULES: dict[str, Rule] = {
     "BatchNormalization": rule(_batch_norm),
     "LayerNormalization": broadcasting(
@@ -51,7 +47,7 @@ RULES: dict[str, Rule] = {
     ),
     "InstanceNormalization": rule(
         _instance_norm,
-        lambda node, g: _over_channel(g * _standardised(node, range(2, g.ndim))[0]),
-        lambda node, g: _over_channel(g),
+        lambda node, g: channel_sums(g * _standardised(node, range(2, g.ndim))[0]),
+        lambda node, g: channel_sums(g),
     ),
 }
