@@ -41,6 +41,10 @@ def not_modelled(line: int, name: str, what: str) -> UnsupportedError:
     )
 
 
+def too_many_variables() -> LimitExceededError:
+    return LimitExceededError(f"A network can have {MAX_VARIABLES:,} variables. Split this one.")
+
+
 def numbers(words: Sequence[object], node: str) -> Floats:
     try:
         return np.array(words, np.float64)
@@ -91,9 +95,7 @@ class Draft:
         if not states or len(set(states)) < len(states) or "" in states:
             raise LineError(line, f"{node!r} needs at least one state, each with its own name.")
         if len(self.states) == MAX_VARIABLES:
-            raise LimitExceededError(
-                f"A network can have {MAX_VARIABLES:,} variables. Split this one."
-            )
+            raise too_many_variables()
         self.states[node], self.lines[node] = states, line
 
     def define(self, node: str, definition: Definition) -> None:

@@ -5,8 +5,7 @@ from functools import cache
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
-from pellucid.errors import LimitExceededError
-from pellucid.pgm.formats.draft import LineError
+from pellucid.pgm.formats.draft import LineError, too_many_variables
 from pellucid.pgm.network import MAX_VARIABLES
 
 QUOTED = r'"(?:[^"\\\n]|\\.)*+"'
@@ -19,7 +18,7 @@ def _parser(grammar: str) -> Lark:
 
 def parse(grammar: str, text: str, language: str) -> Tree[Token]:
     if text.count("{") > 4 * MAX_VARIABLES:  # A variable takes up to three blocks.
-        raise LimitExceededError(f"A network can have {MAX_VARIABLES:,} variables. Split this one.")
+        raise too_many_variables()
     try:
         return _parser(grammar).parse(text)
     except UnexpectedCharacters as error:

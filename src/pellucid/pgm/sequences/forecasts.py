@@ -1,6 +1,6 @@
 """What a model expects of the steps after the last one seen."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class Forecast:
     """Each column's outlook. Rows are the steps of the first sequence, then of the next."""
 
     columns: dict[str, Band | Chances]
-    states: Chances | None = field(default=None)
+    states: Chances | None = None
 
     def __getitem__(self, column: str) -> Band | Chances:
         return self.columns[column]

@@ -206,8 +206,5 @@ def _text(value: object) -> str:
 def _natural_order(label: str) -> tuple[float, list[str], str]:
     """Numbers by value, then text with `s2` before `s10`."""
     value = float(label) if re.fullmatch(r"-?[0-9]+(\.[0-9]*)?", label) else math.inf
-    return value, [part.zfill(20) if part.isdigit() else part for part in _parts(label)], label
-
-
-def _parts(label: str) -> list[str]:
-    return re.split(r"([0-9]+)", label.casefold())
+    parts = re.split(r"([0-9]+)", label.casefold())
+    return value, [part.zfill(20) if part.isdigit() else part for part in parts], label

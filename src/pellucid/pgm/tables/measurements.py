@@ -1,6 +1,5 @@
 """Columns of many distinct numbers, which Arrow reads without a Python string for each."""
 
-import contextlib
 import re
 from collections.abc import Sequence
 from functools import cached_property
@@ -30,12 +29,11 @@ class Measurements(Numerals):
         try:
             numbers = texts.cast(pa.float64())
         except pa.ArrowInvalid:
-            numbers = None
-            with contextlib.suppress(pa.ArrowInvalid):
+            try:
                 unmarked = pyarrow.compute.replace_substring_regex(texts, _MARKER, "nan")
                 numbers = unmarked.cast(pa.float64())
-        if numbers is None:
-            return None
+            except pa.ArrowInvalid:
+                return None
         made = cls(as_numpy(numbers, np.float64), texts)
         return made if all(gap.casefold() in MISSING_MARKERS for gap in made._gaps) else None
 
