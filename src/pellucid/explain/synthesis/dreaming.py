@@ -19,7 +19,7 @@ from pellucid.explain.synthesis.canvas import (
     resized,
     to_pixels,
 )
-from pellucid.explain.synthesis.optimizer import Run, adam, optimize, shares
+from pellucid.explain.synthesis.optimizer import Run, adam, optimize, split_progress
 from pellucid.explain.synthesis.options import Dream
 from pellucid.explain.synthesis.result import Synthesis
 from pellucid.explain.synthesis.survey import survey
@@ -50,7 +50,7 @@ def dream(
     trunk = Trunk(model, survey(model, plan.layers).choose(plan.depth, DEPTH))
     octaves = pyramid(size, plan.octaves, plan.octave_scale)
     loss = DreamLoss(trunk, octaves[-1], plan.tile, np.random.default_rng(plan.seed))
-    stages = shares(progress, [height * width for height, width in octaves])
+    stages = split_progress(progress, [height * width for height, width in octaves])
     detail = np.zeros((3, *octaves[0]), np.float32)
     for number, (octave, stage) in enumerate(zip(octaves, stages, strict=True), 1):
         # Only what was dreamt is enlarged, so the photo stays sharp.

@@ -13,7 +13,7 @@ from pellucid.explain.layers import FeatureMap
 from pellucid.explain.options import check_options
 from pellucid.explain.sheet import contact_sheet
 from pellucid.explain.synthesis.canvas import Canvas, Floats, fitted, grey, to_pixels
-from pellucid.explain.synthesis.optimizer import Loss, Run, adam, optimize, shares
+from pellucid.explain.synthesis.optimizer import Loss, Run, adam, optimize, split_progress
 from pellucid.explain.synthesis.options import Maximize
 from pellucid.explain.synthesis.result import Panel, Synthesis
 from pellucid.explain.synthesis.survey import check_channels, native_graph, survey
@@ -69,7 +69,7 @@ def maximize(model: Model, *, progress: Progress = silent, **options: Any) -> Sy
     cores = budget().cores
     groups = [aims[first : first + cores] for first in range(0, len(aims), cores)]
     made: list[tuple[Pixels, Panel]] = []
-    for group, stage in zip(groups, shares(progress, [1] * len(groups)), strict=True):
+    for group, stage in zip(groups, split_progress(progress, [1] * len(groups)), strict=True):
         runs = [begin(aim) for aim in group]
         optimize(runs, plan.steps, stage, f"{group[0].label}, ")
         made += map(finish, group, map(Run.picture, runs))

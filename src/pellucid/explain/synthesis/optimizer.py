@@ -63,7 +63,7 @@ def optimize(runs: Sequence[Run], steps: int, progress: Progress, stage: str = "
         list(each(functools.partial(Run.step, report=report), runs, report))
 
 
-def shares(progress: Progress, costs: list[int]) -> list[Progress]:
+def split_progress(progress: Progress, costs: list[int]) -> list[Progress]:
     """The progress of each of several stages, by what they cost."""
     ends = np.cumsum([0, *costs]) / sum(costs)
     return [part_of(progress, start, stop) for start, stop in itertools.pairwise(ends)]

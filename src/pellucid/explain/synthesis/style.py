@@ -18,7 +18,7 @@ from pellucid.explain.synthesis.canvas import (
     resized,
     to_pixels,
 )
-from pellucid.explain.synthesis.optimizer import Run, adam, lbfgs, optimize, shares
+from pellucid.explain.synthesis.optimizer import Run, adam, lbfgs, optimize, split_progress
 from pellucid.explain.synthesis.options import MIN_SIDE, Stylize
 from pellucid.explain.synthesis.result import Synthesis
 from pellucid.explain.synthesis.style_loss import StyleLoss
@@ -60,7 +60,9 @@ def stylize(
     scales = pyramid(size, count, 2)
     # Coarse steps are cheap, and do most of the work.
     steps = [plan.steps * min(2**n, _MOST_EXTRA_STEPS) for n in reversed(range(len(scales)))]
-    stages = shares(progress, [n * math.prod(s) for n, s in zip(steps, scales, strict=True)])
+    stages = split_progress(
+        progress, [n * math.prod(s) for n, s in zip(steps, scales, strict=True)]
+    )
     picture = recoloured(from_photo(content, scales[0]), style_at(painting, scales[0], 1))
     if plan.start == "noise":
         noise = np.random.default_rng(plan.seed).normal(0, _NOISE, scales[0])
