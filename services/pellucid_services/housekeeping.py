@@ -6,14 +6,13 @@ from collections.abc import Callable
 from pellucid.api import Host
 from pellucid.errors import PellucidError
 from pellucid.handlers.served import ServedContext
+from pellucid.handlers.shelf import PRUNE_SECONDS
 from pellucid.logs import log
-
-_PRUNE_SECONDS = 600
 
 
 def keep_house(host: Host, context: ServedContext) -> None:
     """Each chore has a thread, so that a slow blob store cannot delay a job's recovery."""
-    chores = [(context.shelf.prune, float(_PRUNE_SECONDS))]
+    chores = [(context.shelf.prune, float(PRUNE_SECONDS))]
     if host == "explain":
         seconds = context.settings.sweep_seconds
         chores += [(context.store.sweep, seconds), (context.store.blobs.collect, seconds)]

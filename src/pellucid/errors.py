@@ -1,9 +1,10 @@
 """Errors meant for users. Each message names the cause and the remedy."""
 
+import contextlib
 import difflib
 import importlib
 import importlib.util
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from types import ModuleType
 from typing import ClassVar
 
@@ -102,6 +103,15 @@ def suggest(given: str, known: Iterable[str]) -> str:
         return "There are none."
     more = f" and {len(names) - 12} more" if len(names) > 12 else ""
     return f"Choose from: {', '.join(names[:12])}{more}."
+
+
+@contextlib.contextmanager
+def writing(path: object) -> Iterator[None]:
+    """Around opening or writing a user's file, so that a failure names it."""
+    try:
+        yield
+    except OSError as error:
+        raise InvalidInputError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def require_extra(module: str, extra: str) -> None:

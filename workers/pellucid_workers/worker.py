@@ -19,6 +19,7 @@ from pellucid.client import Client
 from pellucid.errors import CancelledError, OverloadedError, PellucidError, UnavailableError
 from pellucid.handlers.methods import method_at
 from pellucid.handlers.served import ServedContext
+from pellucid.handlers.shelf import PRUNE_SECONDS
 from pellucid.logs import Caller, caller, log, presentable
 from pellucid.retries import retrying
 from pellucid.settings import Settings
@@ -27,7 +28,6 @@ from pellucid.store.queues import PRESENCE_SECONDS
 from pellucid_workers.attempt import OUTAGE_SECONDS, Attempt
 
 _WATCH_SECONDS = 0.2
-_PRUNE_SECONDS = 600
 
 
 class Worker:
@@ -120,7 +120,7 @@ class Worker:
         while True:
             with contextlib.suppress(PellucidError, OSError):
                 self._store.queues.announce(name, self._queues)
-                if time.monotonic() > pruned + _PRUNE_SECONDS:
+                if time.monotonic() > pruned + PRUNE_SECONDS:
                     pruned = time.monotonic()
                     self._context.shelf.prune()
             time.sleep(PRESENCE_SECONDS / 3)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pellucid.errors import InvalidInputError
+from pellucid.errors import writing
 from pellucid.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -98,11 +98,9 @@ def progress_bar(title: str) -> Iterator[Progress]:
 
 
 def write_file(path: Path, data: bytes) -> None:
-    try:
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
-    except OSError as error:
-        raise InvalidInputError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def _cell(value: object) -> str:

@@ -10,7 +10,7 @@ import click
 import msgspec
 import numpy as np
 
-from pellucid.errors import InvalidInputError
+from pellucid.errors import writing
 from pellucid.pgm.case_answers import CaseAnswers
 from pellucid.pgm.formats.source import suffix_of
 from pellucid.pgm.posterior import EXACT
@@ -31,11 +31,9 @@ def _destination(output: Path | None) -> Iterator[IO[bytes]]:
         return
     special = output.exists() and not output.is_file()  # Such as /dev/null.
     partial = output if special else output.with_name(f"{output.name}.partial")
-    try:
+    with writing(output):
         output.parent.mkdir(parents=True, exist_ok=True)
         stream = partial.open("wb")
-    except OSError as error:
-        raise InvalidInputError(f"Cannot write {output}: {error.strerror}.") from None
     try:
         with stream:
             yield stream

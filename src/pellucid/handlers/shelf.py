@@ -18,6 +18,8 @@ from pellucid.settings import Settings
 from pellucid.store import Store
 from pellucid.store.catalog import FRESH_SECONDS, Manifest
 
+PRUNE_SECONDS = 600
+
 
 @dataclasses.dataclass
 class _Resolution:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pellucid.errors import InvalidInputError, PellucidError, UnsupportedError
+from pellucid.errors import InvalidInputError, PellucidError, UnsupportedError, writing
 from pellucid.pgm.formats import export, plain, uai
 from pellucid.pgm.formats.draft import LineError
 from pellucid.pgm.formats.kinds import KINDS, facts_of, kind_of, model_from_data, model_to_data
@@ -91,10 +91,8 @@ def read_evidence(
 def write_model(model: Any, path: str | os.PathLike[str]) -> list[str]:
     """Save a model. Returns notes on any names that BIF or Hugin's syntax made us change."""
     data, notes = export_model(model, Path(path).name)
-    try:
+    with writing(path):
         Path(path).write_bytes(data)
-    except OSError as error:
-        raise InvalidInputError(f"Cannot write {path}: {error.strerror}.") from None
     return notes
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from pellucid.errors import InvalidInputError
+from pellucid.errors import writing
 from pellucid.pgm.formats.source import suffix_of
 from pellucid.pgm.tables.column import Column, looks_numeric
 
@@ -47,10 +47,8 @@ class TableWriter:
         self._stream: Any = target
         if isinstance(target, str | os.PathLike):
             name = name or Path(target).name
-            try:
+            with writing(target):
                 self._stream = self._closing.enter_context(Path(target).open("wb"))  # noqa: SIM115
-            except OSError as error:
-                raise InvalidInputError(f"Cannot write {target}: {error.strerror}.") from None
         self._is_parquet = suffix_of(name) in (".parquet", ".pq")
         self._parquet: Any = None
         self._separator = "\t" if suffix_of(name) in (".tsv", ".tab") else ","
