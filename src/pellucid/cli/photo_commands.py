@@ -9,7 +9,7 @@ import click
 
 from pellucid.cli.output import note, print_json, to_dict
 from pellucid.errors import InvalidInputError, NotFoundError
-from pellucid.vision.paths import list_images
+from pellucid.vision.paths import format_for, list_images
 
 images_argument = click.argument(
     "images", metavar="IMAGE...", nargs=-1, required=True, type=click.Path(path_type=Path)
@@ -27,7 +27,10 @@ def expand_folders(images: Sequence[Path]) -> list[Path]:
 
 
 def destinations(output: Path | None, photos: Sequence[Path], tail: str) -> dict[Path, Path]:
-    """Where each photo's picture goes: to `output` itself, or into it if it is a folder."""
+    """Where each photo's picture goes: to `output` itself, or into it if it is a folder.
+
+    Refuses a name that is no picture's, or that is one of the photos'.
+    """
     if output is None:
         return {}
     if not is_folder(output):
@@ -35,6 +38,7 @@ def destinations(output: Path | None, photos: Sequence[Path], tail: str) -> dict
             raise InvalidInputError(
                 f"There are {len(photos)} images, so {output} must be a folder."
             )
+        format_for(output.suffix)
         chosen = {photos[0]: output}
     else:
         stems = distinct_stems(distinct := list(dict.fromkeys(photos)))

@@ -18,8 +18,9 @@ from pellucid.vision.card import Task
 from pellucid.vision.classification import DEFAULT_TOP
 from pellucid.vision.detection import DEFAULT_LIMIT, check_selection
 from pellucid.vision.drawing import draw_boxes
-from pellucid.vision.images import encode_image, format_for
+from pellucid.vision.images import encode_image
 from pellucid.vision.model import Model
+from pellucid.vision.paths import format_for
 from pellucid.vision.resampling import load_kernels
 from pellucid.vision.segmentation import DEFAULT_OVERLAP, check_tiling
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from pellucid.errors import InvalidInputError, LimitExceededError, PellucidError
-from pellucid.vision.paths import read_file
+from pellucid.vision.paths import format_for, read_file
 
 MAX_PIXELS = 128_000_000
 MAX_JPEG_SCANS = 500  # Encoders write about ten, and each costs a pass over the whole picture.
@@ -122,14 +122,6 @@ class Photo:
                 f"{self._name} is truncated or damaged ({str(error).strip()}). "
                 "Copy or export it again."
             ) from None
-
-
-def format_for(suffix: str) -> str:
-    """Pillow's name for the format that a file with this suffix is written in."""
-    kind = Image.registered_extensions().get(suffix.lower(), "")
-    if kind not in FORMATS or kind not in Image.SAVE:
-        raise InvalidInputError(f"Cannot write a picture as {suffix!r}. Use .png, .jpg or .webp.")
-    return kind
 
 
 def encode_image(pixels: Pixels, suffix: str) -> bytes:

@@ -5,10 +5,26 @@ from pathlib import Path
 from pellucid.errors import InvalidInputError, LimitExceededError, NotFoundError
 
 MAX_IMAGE_BYTES = 1024**3
-IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"}
-    | {".avif", ".heic", ".heif"}
-)
+_WRITTEN_AS = {
+    ".jpg": "JPEG",
+    ".jpeg": "JPEG",
+    ".jfif": "JPEG",
+    ".png": "PNG",
+    ".webp": "WEBP",
+    ".bmp": "BMP",
+    ".tif": "TIFF",
+    ".tiff": "TIFF",
+    ".gif": "GIF",
+    ".avif": "AVIF",
+}
+IMAGE_SUFFIXES = frozenset({*_WRITTEN_AS, ".heic", ".heif"})
+
+
+def format_for(suffix: str) -> str:
+    """Pillow's name for the format that a picture with this suffix is written in."""
+    if suffix.lower() not in _WRITTEN_AS:
+        raise InvalidInputError(f"Cannot write a picture as {suffix!r}. Use .png, .jpg or .webp.")
+    return _WRITTEN_AS[suffix.lower()]
 
 
 def read_file(path: Path, limit: int = MAX_IMAGE_BYTES) -> bytes:
