@@ -6,8 +6,14 @@ from typing import Literal, NamedTuple, get_args
 
 Host = Literal["vision", "explain", "query"]
 Queue = Literal["quick", "long", "fit"]
-HOSTS: tuple[Host, ...] = get_args(Host)  # In the order of their ports. The console's is next.
+Family = Literal["vision", "probabilistic"]
+JobState = Literal["QUEUED", "RUNNING", "SUCCEEDED", "FAILED", "CANCELLED"]
+
+HOSTS: tuple[Host, ...] = get_args(Host)
+SERVERS: tuple[str, ...] = (*HOSTS, "console")  # In the order of their ports.
 QUEUES: tuple[Queue, ...] = get_args(Queue)
+JOB_STATES: tuple[JobState, ...] = get_args(JobState)
+FAMILY_HOSTS: dict[Family, Host] = {"vision": "vision", "probabilistic": "query"}
 
 MAX_REQUEST_BYTES = 64 * 2**20
 CHUNK_BYTES = 2**20

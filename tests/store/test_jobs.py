@@ -139,3 +139,31 @@ def test_an_id_cannot_name_another_key(fresh_store, job_id):
     store.jobs.cancel("a")
     with pytest.raises(NotFoundError):
         store.jobs.get(job_id)
+
+
+def test_an_attempt_at_a_deleted_job_cannot_end_a_new_job_of_the_same_id(fresh_store):
+    store = fresh_store()
+    create(store)
+    old = store.jobs.claim("a")
+    store.jobs.delete("a")
+    create(store)
+    new = store.jobs.claim("a")
+    assert not store.jobs.beat(old)
+    assert not store.jobs.succeed(old, b"=old", ())
+    assert store.jobs.succeed(new, b"=new", ())
+
+
+def test_a_full_redis_still_forgets_old_jobs_and_so_recovers(fresh_store):
+    store = fresh_store(result_seconds=INSTANT, lease_seconds=INSTANT)
+    for job_id in ("old", "older"):
+        create(store, job_id, [store.blobs.put(b"photo")])
+        store.jobs.succeed(store.jobs.claim(job_id), bytes(2**20), ())
+    create(store, "lost")
+    store.redis.config_set("maxmemory", store.redis.info()["used_memory"] - 2**20)
+    try:
+        with pytest.raises(OverloadedError, match="out of memory"):
+            create(store, "new")
+        store.sweep()
+        assert create(store, "new").state == "QUEUED"
+    finally:
+        store.redis.config_set("maxmemory", 0)

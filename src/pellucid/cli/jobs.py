@@ -8,8 +8,17 @@ from typing import Any, TypeVar
 
 import click
 
+from pellucid.api import JOB_STATES
 from pellucid.cli.options import OUTPUT_FILE, json_option
-from pellucid.cli.output import JSON_FIELDS, note, print_json, print_table, progress_bar, to_dict
+from pellucid.cli.output import (
+    JSON_FIELDS,
+    note,
+    print_json,
+    print_table,
+    progress_bar,
+    to_dict,
+    write_file,
+)
 from pellucid.client import Client, Job
 from pellucid.errors import InvalidInputError
 
@@ -24,7 +33,6 @@ _PRESENTERS = {
     "analysis": "optimize",
     "learning": "fit",
 }
-_STATES = ("QUEUED", "RUNNING", "SUCCEEDED", "FAILED", "CANCELLED")
 
 
 def finish(job: Job[Result], detach: bool, as_json: bool) -> Result | None:
@@ -50,7 +58,7 @@ def command() -> None:
 
 
 @command.command("list")
-@click.option("--state", type=click.Choice(_STATES, case_sensitive=False), help="Just these.")
+@click.option("--state", type=click.Choice(JOB_STATES, case_sensitive=False), help="Just these.")
 @click.option("--limit", type=click.IntRange(1), default=50, show_default=True)
 @json_option
 def list_jobs(state: str | None, limit: int, as_json: bool) -> None:
@@ -71,7 +79,7 @@ def show(job_id: str, preview: Path | None, as_json: bool) -> None:
     if preview:
         from pellucid.vision.images import encode_image, read_image
 
-        preview.write_bytes(encode_image(read_image(job.metadata.preview), preview.suffix))
+        write_file(preview, encode_image(read_image(job.metadata.preview), preview.suffix))
 
 
 @command.command()

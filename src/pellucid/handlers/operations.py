@@ -2,17 +2,15 @@
 
 import re
 import time
-from typing import get_args
 
 from google.longrunning import operations_proto_pb2 as pb
 from google.protobuf.empty_pb2 import Empty
 
-from pellucid.api import QUEUES
+from pellucid.api import JOB_STATES, QUEUES
 from pellucid.errors import InvalidInputError, suggest
 from pellucid.handlers.stored import StoreHandler, page_size
 from pellucid.handlers.submission import operation_of
 from pellucid.progress import Progress
-from pellucid.store.jobs import State
 from pellucid.v1 import jobs_pb2
 
 MAX_WAIT_SECONDS = 60
@@ -39,9 +37,11 @@ class OperationsHandler(StoreHandler):
     def list_operations(
         self, request: pb.ListOperationsRequest, progress: Progress
     ) -> pb.ListOperationsResponse:
-        state, states = request.filter.strip().upper(), get_args(State)
-        if state and state not in states:
-            raise InvalidInputError(f"The filter must be a job's state. {suggest(state, states)}")
+        state = request.filter.strip().upper()
+        if state and state not in JOB_STATES:
+            raise InvalidInputError(
+                f"The filter must be a job's state. {suggest(state, JOB_STATES)}"
+            )
         if not re.fullmatch(r"([0-9]{1,12}\.[0-9]{6})?", request.page_token):
             raise InvalidInputError("The page token is not valid. Use the last page's, or none.")
         size = page_size(request.page_size)

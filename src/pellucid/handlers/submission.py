@@ -15,7 +15,7 @@ from pellucid.handlers.served import ServedContext
 from pellucid.logs import caller, log
 from pellucid.status import from_item_error, to_status
 from pellucid.store import Store
-from pellucid.store.blobs import INLINE_BYTES
+from pellucid.store.blobs import IN_REDIS_BYTES
 from pellucid.store.jobs import JobRecord, Order
 from pellucid.v1.common_pb2 import File, ItemError
 from pellucid.v1.jobs_pb2 import JobMetadata
@@ -76,7 +76,7 @@ def _accept(
         if field.name.rpartition("_")[2] == "model" and isinstance(reference, str)
     }
     digests = {digest for manifest in models.values() for digest in manifest.files.values()}
-    files = [f for f in _files(request) if f.digest or len(f.data) > INLINE_BYTES // 2]
+    files = [f for f in _files(request) if f.digest or len(f.data) > IN_REDIS_BYTES // 2]
 
     def keep(file: File) -> str:
         if not file.digest:

@@ -19,7 +19,7 @@ class Store:
         self.queues = Queues(self.redis, settings)
 
     def sweep(self) -> None:
-        """Restart lost jobs and forget old ones. Any number of processes may do so at once."""
+        """Forget old jobs and restart lost ones. Any number of processes may do so at once."""
+        self.jobs.expire()  # First, because the rest fails while Redis is full.
         for job_id, queue, published in self.jobs.recover(self.queues.fronts()):
             self.queues.publish(job_id, queue, published)
-        self.jobs.expire()

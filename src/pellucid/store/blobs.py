@@ -29,7 +29,7 @@ from pellucid.retries import retrying
 from pellucid.settings import Settings
 from pellucid.store.connection import Connection, Scripts
 
-INLINE_BYTES = 16 * 1024  # Anything larger stays out of Redis.
+IN_REDIS_BYTES = 16 * 1024  # Anything larger stays out of Redis.
 _DIGEST = re.compile("[0-9a-f]{64}")
 _DISK_FULL = "The server's disk is full, and nothing was stored. Free some space, then try again."
 
@@ -106,7 +106,7 @@ class Blobs:
 
     def pack(self, data: bytes) -> tuple[bytes, list[str]]:
         """A value to keep in Redis for these bytes, and the blobs that it depends on."""
-        if len(data) <= INLINE_BYTES:
+        if len(data) <= IN_REDIS_BYTES:
             return b"=" + data, []
         digest = self.put(data)
         return b"#" + digest.encode(), [digest]

@@ -20,8 +20,9 @@ local function count(queue, event)
   call('HINCRBY', 'jobs:counts', queue .. ' ' .. event, 1)
 end
 
+-- An attempt is named by its job's time as well as its number, since a deleted job's id can recur.
 local function is_current(id, attempt)
-  return get(id, 'state') == 'RUNNING' and get(id, 'attempts') == attempt
+  return get(id, 'state') == 'RUNNING' and attempt == get(id, 'created') .. ' ' .. get(id, 'attempts')
 end
 
 local function leave_queue(id)
@@ -113,8 +114,9 @@ end
 
 function api.delete(id)
   if not api.cancel(id) then return nil end
-  release_blobs(get(id, 'digests'))
-  call('DEL', 'job:' .. id)
+  local digests = get(id, 'digests')
+  call('DEL', 'job:' .. id) -- First, because a full Redis refuses a script whose first write adds.
+  release_blobs(digests)
   call('DEL', 'job:' .. id .. ':done')
   call('ZREM', 'jobs', id)
   call('ZREM', 'jobs:ended', id)

@@ -1,19 +1,17 @@
 """Job records. The record, not the broker's message, says what becomes of a job."""
 
 import itertools
-import time
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
-from pellucid.api import Queue
+from pellucid.api import JobState, Queue
 from pellucid.errors import NotFoundError, OverloadedError, PellucidError
 from pellucid.settings import Settings
 from pellucid.store.catalog import Manifest
 from pellucid.store.connection import PREFIX, Connection, Scripts
 
-State = Literal["QUEUED", "RUNNING", "SUCCEEDED", "FAILED", "CANCELLED"]
 _BINARY_FIELDS = ("request", "result", "preview", "order")
 
 
@@ -30,7 +28,7 @@ class Order(msgspec.Struct, frozen=True):
 class JobRecord(msgspec.Struct, frozen=True):
     id: str
     queue: Queue
-    state: State
+    state: JobState
     order: Order
     created: float
     attempts: int
@@ -42,6 +40,11 @@ class JobRecord(msgspec.Struct, frozen=True):
     reason: str = ""
     error: str = ""
     ended: float | None = None
+
+    @property
+    def attempt(self) -> str:
+        """Names the latest attempt, as `is_current` in jobs.lua expects."""
+        return f"{self.created:.6f} {self.attempts}"
 
 
 class Publication(NamedTuple):
@@ -94,7 +97,7 @@ class Jobs:
 
     def page(self, size: int, state: str, before: str) -> tuple[list[JobRecord], str]:
         """The newest records, and the `before` that gives the next page."""
-        token, found = self._run("page", before or time.time() + 1e9, size, state)
+        token, found = self._run("page", before or "+inf", size, state)
         return [_decode(fields) for fields in found], token.decode()
 
     def cancel(self, job_id: str) -> None:
@@ -113,7 +116,7 @@ class Jobs:
     def beat(self, job: JobRecord, **fields: bytes | str | float) -> bool:
         """Renew the lease. False if the attempt no longer counts, and should stop."""
         lease = self._settings.lease_seconds
-        return bool(self._run("beat", job.id, job.attempts, lease, *_flat(fields)))
+        return bool(self._run("beat", job.id, job.attempt, lease, *_flat(fields)))
 
     def succeed(self, job: JobRecord, result: bytes, digests: Iterable[str]) -> bool:
         return self._commit(job, "SUCCEEDED", digests, result=result, progress=1, note="")
@@ -124,7 +127,7 @@ class Jobs:
 
     def abandon(self, job: JobRecord, cause: str, excused: bool = False) -> Publication | None:
         """Give an attempt up. The job is queued again if it has attempts left."""
-        again = self._run("abandon", job.id, job.attempts, cause, int(excused))
+        again = self._run("abandon", job.id, job.attempt, cause, int(excused))
         return _publication(again) if again else None
 
     def recover(self, fronts: Mapping[Queue, float | None]) -> Iterator[Publication]:
@@ -146,10 +149,10 @@ class Jobs:
         return {tuple(key.split()): int(n) for key, n in _paired(self._run("counts")).items()}
 
     def _commit(
-        self, job: JobRecord, state: State, digests: Iterable[str], **fields: bytes | str | float
+        self, job: JobRecord, state: JobState, digests: Iterable[str], **fields: bytes | str | float
     ) -> bool:
         used = " ".join(digests)
-        return bool(self._run("commit", job.id, job.attempts, state, used, *_flat(fields)))
+        return bool(self._run("commit", job.id, job.attempt, state, used, *_flat(fields)))
 
     def _unknown(self, job_id: str) -> NotFoundError:
         return NotFoundError(
