@@ -271,6 +271,8 @@ ALGEBRA = [
     ),
     case("RotaryEmbedding", x(1, 2, 3, 4), w(1, 3, 2), w(1, 3, 2), opset=23),
     case("RNN", TOKENS, w(1, 2, 8), w(1, 2, 2), hidden_size=2, direction="reverse", outputs=2),
+    case("RNN", TOKENS, w(1, 2, 8), w(1, 2, 2), hidden_size=2, activations=["Sigmoid"]),
+    case("GRU", TOKENS, w(1, 6, 8), w(1, 6, 2), hidden_size=2, activations=["Sigmoid", "Tanh"]),
     *(
         case("GRU", TOKENS, w(1, 6, 8), w(1, 6, 2), w(1, 12), hidden_size=2, linear_before_reset=r)
         for r in (0, 1)

@@ -50,8 +50,8 @@ def gradient(of: Tensor, wrt: Sequence[Tensor], seed: Tensor | None = None) -> l
             found[tensor] = total(parts.pop(tensor), tensor)
             for source, part in _pull_back(tensor, found[tensor], active, wrt):
                 parts[source].append(part)
-    for tensor in (t for t in wrt if t not in found):
-        raise _no_path(of, tensor, nodes)
+    if unreached := [tensor for tensor in wrt if tensor not in found]:
+        raise _no_path(of, unreached[0], nodes)
     return [found[tensor] for tensor in wrt]
 
 

@@ -47,8 +47,8 @@ def canonical(
     inputs = _inputs(graph, shapes or {})
     scope = {tensor.name: tensor for tensor in inputs}
     names = [*scope, *(name for node in graph.node for name in node.output)]
-    for name in set(wanted).difference(names, (weight.name for weight in graph.initializer)):
-        raise _no_such("tensor", name, names)
+    if unknown := set(wanted).difference(names, (weight.name for weight in graph.initializer)):
+        raise _no_such("tensor", min(unknown), names)
     results = read(model, scope, wanted)
     nodes = [node for node in walk(results) if node.op not in ("Input", "Constant")]
     for serial, node in enumerate(nodes):
@@ -76,8 +76,8 @@ def _inputs(graph: onnx.GraphProto, shapes: Mapping[str, Sequence[int]]) -> list
     declared = {i.name: runtime.spec_of(i.type) for i in graph.input if i.name not in weights}
     if not declared:
         raise InvalidInputError("The model has no inputs. Is the file an ONNX model, and whole?")
-    for name in shapes.keys() - declared.keys():
-        raise _no_such("input", name, list(declared))
+    if unknown := shapes.keys() - declared.keys():
+        raise _no_such("input", min(unknown), list(declared))
     inputs = []
     for name, (dtype, shape, _) in declared.items():
         if name in shapes:

@@ -22,24 +22,23 @@ MAX_NODES = 200_000
 """How many nodes a model may have once its functions are inlined and its loops unrolled."""
 
 Scope = MutableMapping[str, Tensor]
+Functions = Mapping[tuple[str, str, str], onnx.FunctionProto]
 
 
 def read(model: onnx.ModelProto, scope: Scope, wanted: Sequence[str]) -> list[Tensor]:
     """The tensors named in `wanted`. `scope` holds the inputs, and gains every name on the way."""
-    _check_size(model)
     return _Reader(model).graph(model.graph, scope, _opset(model, OPSET), wanted, depth=0)
 
 
-def _check_size(model: onnx.ModelProto) -> None:
+def _check_size(functions: Functions, graph: onnx.GraphProto) -> None:
     """Count what the functions expand to without expanding them: it can be exponential."""
-    bodies = {(f.domain, f.name, f.overload): f.node for f in model.functions}
 
     @functools.cache
     def size(function: tuple[str, str, str] | None, depth: int) -> int:
         _within_limits(0, depth)
-        nodes = bodies[function] if function else model.graph.node
+        nodes = functions[function].node if function else graph.node
         called = ((node.domain, node.op_type, node.overload) for node in nodes)
-        return sum(size(key, depth + 1) if key in bodies else 1 for key in called)
+        return sum(size(key, depth + 1) if key in functions else 1 for key in called)
 
     _within_limits(size(None, 0), 0)
 
@@ -95,12 +94,15 @@ def _attribute(attribute: onnx.AttributeProto) -> Any:
     value = helper.get_attribute_value(attribute)
     if isinstance(value, onnx.TensorProto):
         return _array(value)
+    if attribute.type == onnx.AttributeProto.STRINGS:
+        return [text.decode(errors="replace") for text in value]
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 class _Reader:
     def __init__(self, model: onnx.ModelProto) -> None:
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        _check_size(self._functions, model.graph)
         self._blocked = any(node.domain == blocked.DOMAIN for node in model.graph.node)
         self._count = 0
 
@@ -137,8 +139,8 @@ class _Reader:
                 ) from None
             for name, tensor in zip(node.output, results, strict=False):
                 scope[name] = _named(tensor, name, label) if depth == 0 else tensor
-        for name in (name for name in wanted if name not in scope):
-            raise InvalidInputError(f"Nothing in the model computes {name!r} for inference.")
+        if missing := [name for name in wanted if name not in scope]:
+            raise InvalidInputError(f"Nothing in the model computes {missing[0]!r} for inference.")
         return [scope[name] for name in wanted]
 
     def _node(
@@ -146,10 +148,10 @@ class _Reader:
     ) -> Sequence[Tensor]:
         inputs = [scope.get(name) for name in node.input]
         # Inside a function, a name that is not in scope is an optional input that was left out.
-        for name in () if depth else (name for name in node.input if name and name not in scope):
+        if depth == 0 and (missing := [name for name in node.input if name and name not in scope]):
             raise InvalidInputError(
                 f"The model is damaged: {node.op_type} reads a tensor, "
-                f"but nothing before it computes {name!r}. Export it again."
+                f"but nothing before it computes {missing[0]!r}. Export it again."
             )
         standard = node.domain in ("", "ai.onnx")
         operator = node.op_type if standard else f"{node.domain}.{node.op_type}"

@@ -26,8 +26,23 @@ _GROWING = ("Expand", "ConstantOfShape", "Tile", "Range", "Pad", "Resize", "OneH
 _MOST_GROWN_ELEMENTS = 1 << 20
 
 
+class HasInputs:
+    """An operator's inputs, among which an optional one that is left out is None."""
+
+    __slots__ = ()
+    inputs: Sequence[Tensor | None]
+
+    @property
+    def operands(self) -> list[Tensor]:
+        """The inputs that are present."""
+        return [tensor for tensor in self.inputs if tensor is not None]
+
+    def optional(self, index: int) -> Tensor | None:
+        return self.inputs[index] if index < len(self.inputs) else None
+
+
 @dataclass(eq=False, repr=False, slots=True)
-class Node:
+class Node(HasInputs):
     """One use of an operator. Leaves have the operator "Input" or "Constant"."""
 
     op: str
@@ -45,14 +60,6 @@ class Node:
     @property
     def output(self) -> Tensor:
         return Tensor(self, 0)
-
-    @property
-    def operands(self) -> list[Tensor]:
-        """The inputs that are present."""
-        return [tensor for tensor in self.inputs if tensor is not None]
-
-    def optional(self, index: int) -> Tensor | None:
-        return self.inputs[index] if index < len(self.inputs) else None
 
     def __repr__(self) -> str:
         return f"{self.op} (node {self.name or self.output.name or 'unnamed'!r})"
@@ -195,9 +202,10 @@ def apply(
     given = [tensor.spec if tensor else None for tensor in tensors]
     specs = runtime.infer(standard, given, count, attributes)
     node = Node(operator, tensors, dict(attributes), specs)
-    first = node.output
-    if standard == "Reshape" and first.is_static and node.operands[0].size not in (-1, first.size):
-        raise ValueError(f"{node.operands[0].shape} cannot be reshaped to {first.shape}")
+    if standard == "Reshape":  # ONNX's inference does not compare the sizes.
+        x, y = node.operands[0], node.output
+        if x.is_static and y.is_static and x.size != y.size:
+            raise ValueError(f"{x.shape} cannot be reshaped to {y.shape}")
     if fold and _folds(node):
         return tuple(
             constant(v, v.dtype) for v in runtime.evaluate(standard, given, specs, attributes)
@@ -273,4 +281,4 @@ def _with_inputs(node: Node, inputs: tuple[Tensor | None, ...]) -> tuple[Tensor,
 
 def substitute(tensors: Sequence[Tensor], replacements: Mapping[Tensor, Tensor]) -> list[Tensor]:
     """`tensors`, computed with some of the tensors they depend on replaced."""
-    return rewrite(tensors, replacements.get)
+    return rewrite(tensors, lambda original, rebuilt: replacements.get(original, rebuilt))

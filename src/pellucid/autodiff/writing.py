@@ -39,14 +39,14 @@ def save_model(
 
         def store(tensor: onnx.TensorProto, value: runtime.Array) -> None:
             if value.nbytes <= _MOST_EMBEDDED_BYTES:
-                return _embed(tensor, value)
+                _embed(tensor, value)
+                return
             offset = weights.seek(-weights.tell() % _ALIGNMENT, os.SEEK_CUR)
             weights.write(np.ascontiguousarray(value).data)
             tensor.data_location = onnx.TensorProto.EXTERNAL
             place = {"location": Path(weights.name).name, "offset": offset, "length": value.nbytes}
             for key, entry in place.items():
                 tensor.external_data.add(key=key, value=str(entry))
-            return None
 
         path.write_bytes(_model(outputs, inputs, tune, store).SerializeToString())
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from pellucid.autodiff.tensor import Tensor, apply
+from pellucid.autodiff.tensor import HasInputs, Tensor, apply
 
 
 @dataclass
-class Call:
+class Call(HasInputs):
     """Index it for a required input. `count` is the number of outputs that are named."""
 
     operator: str
@@ -22,13 +22,6 @@ class Call:
         if (tensor := self.optional(index)) is None:
             raise ValueError(f"its input {index} is missing")
         return tensor
-
-    def optional(self, index: int) -> Tensor | None:
-        return self.inputs[index] if index < len(self.inputs) else None
-
-    @property
-    def operands(self) -> list[Tensor]:
-        return [tensor for tensor in self.inputs if tensor is not None]
 
     def get(self, attribute: str, default: Any = None) -> Any:
         return self.attributes.get(attribute, default)

@@ -137,9 +137,8 @@ def _unary(compute: Callable[[Call, Tensor], Tensor]) -> Lowering:
 
 
 def _softmax(call: Call, x: Tensor) -> Tensor:
-    return upgrade(
-        Call("Softmax", [x], {"axis": call.get("axis", -1)}), call.get("opset")
-    ).unchanged()[0]
+    plain = Call("Softmax", [x], {"axis": call.get("axis", -1)})
+    return upgrade(plain, call.get("opset")).unchanged()[0]
 
 
 def _qlinear_concat(call: Call) -> Tensor:
@@ -166,7 +165,8 @@ def _matmul_to_float(call: Call) -> Tensor:
 
 
 def _dynamic_matmul(call: Call) -> Tensor:
-    return plus(_real(*_dynamic_quantize(call)) @ _operand(call, 1, -1), call.optional(4))  # type: ignore[arg-type]
+    levels, scale, zero = _dynamic_quantize(call)
+    return plus(_real(levels, scale, zero) @ _operand(call, 1, -1), call.optional(4))
 
 
 def _matmul_n_bits(call: Call) -> Tensor:

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pellucid.autodiff.arrays import cast, indicator, swap
+from pellucid.autodiff.arrays import cast, indicator, plus, swap
 from pellucid.autodiff.lowering.call import Call, Lowering
+from pellucid.autodiff.lowering.windows import geometry
 from pellucid.autodiff.tensor import Tensor, constant, op
 
 _CUBIC = -0.75
@@ -39,24 +40,18 @@ def _sample(x: Tensor, taps: Sequence[Sequence[tuple[Tensor, Tensor]]]) -> Tenso
     sizes, flat = x.shape[2:], x.reshape(*x.shape[:2], -1)
     axes = []
     for axis, some in enumerate(taps):
-        inside = [op("Clip", pixel, 0, sizes[axis] - 1) for pixel, _ in some]
-        axes.append(
-            [
-                (
-                    cast(safe, np.int64) * math.prod(sizes[axis + 1 :]),
-                    weight * indicator("Equal", safe, pixel),
-                )
-                for safe, (pixel, weight) in zip(inside, some, strict=True)
-            ]
-        )
+        stride, reads = math.prod(sizes[axis + 1 :]), []
+        for pixel, weight in some:
+            safe = op("Clip", pixel, 0, sizes[axis] - 1)
+            reads.append((cast(safe, np.int64) * stride, weight * indicator("Equal", safe, pixel)))
+        axes.append(reads)
     terms = []
     for corner in itertools.product(*axes):
         offsets, weights = zip(*corner, strict=True)
-        places = op("Expand", functools.reduce(operator.add, offsets), [1, x.shape[1], 1])
-        terms.append(
-            op("GatherElements", flat, places, axis=2) * functools.reduce(operator.mul, weights)
-        )
-    return functools.reduce(operator.add, terms)
+        places = op("Expand", plus(*offsets), [1, x.shape[1], 1])
+        weight = functools.reduce(operator.mul, weights)
+        terms.append(op("GatherElements", flat, places, axis=2) * weight)
+    return plus(*terms)
 
 
 def _grid_sample(call: Call) -> Tensor:
@@ -83,12 +78,10 @@ def _deformable_conv(call: Call) -> Tensor:
     parts = x.shape[0] * call.get("offset_group", 1)
     offsets = offsets.reshape(parts, math.prod(kernel), rank, -1)
     tap, place = np.indices(kernel).reshape(rank, -1), np.indices(size).reshape(rank, -1)
-    taps = []
+    window, taps = geometry(call, kernel), []
     for axis in range(rank):
-        start = (
-            place[axis] * call.get("strides", [1] * rank)[axis] - call.get("pads", [0] * rank)[axis]
-        )
-        regular = np.add.outer(tap[axis] * call.get("dilations", [1] * rank)[axis], start)
+        start = place[axis] * window["strides"][axis] - window["pads"][axis]
+        regular = np.add.outer(tap[axis] * window["dilations"][axis], start)
         shifts = offsets.slice(2, axis, axis + 1).reshape(parts, 1, -1)
         taps.append(_taps(shifts + regular.ravel(), "linear"))
     columns = _sample(x.reshape(parts, -1, *x.shape[2:]), taps)

@@ -65,8 +65,8 @@ def _reduced(call: Call, x: Tensor) -> Tensor:
 
 def _reduce_mean(call: Call) -> Tensor:
     x, axes = call[0], call.optional(1)
-    over_image = axes and x.spec.shape and x.ndim == 4 and axes.value is not None
-    if axes and over_image and sorted(known(axes, "axes") % 4) == [2, 3]:
+    is_image = len(x.spec.shape or ()) == 4
+    if is_image and axes and axes.value is not None and sorted(axes.value % 4) == [2, 3]:
         pooled = op("GlobalAveragePool", x)  # Unlike ReduceMean, it takes the blocked layout.
         return pooled if call.get("keepdims", 1) else op("Flatten", pooled)
     return call.unchanged()[0]
@@ -133,7 +133,8 @@ def _fourier(call: Call) -> Tensor:
     count, parts = x.shape[axis], x.shape[-1]
     size = known(length, "length").item() if length else None
     inverse, halved = bool(call.get("inverse")), bool(call.get("onesided"))
-    transform = getattr(np.fft, "i" * inverse + "r" * halved + "fft")
+    forward, backward = (np.fft.rfft, np.fft.irfft) if halved else (np.fft.fft, np.fft.ifft)
+    transform = backward if inverse else forward
     impulses = [np.eye(count), 1j * np.eye(count)][:parts]
     spectra = np.stack([transform(impulse, size) for impulse in impulses], 1)
     matrix = np.stack([spectra.real, spectra.imag][: 1 if inverse and halved else 2], -1)

@@ -7,6 +7,7 @@ import numpy as np
 
 from pellucid.autodiff.arrays import pad
 from pellucid.autodiff.lowering.call import Call, Lowering
+from pellucid.autodiff.runtime import UNKNOWN
 from pellucid.autodiff.tensor import Tensor, apply, constant, op
 
 
@@ -50,7 +51,7 @@ def _checked(y: Tensor) -> Tensor:
 
 def conv(call: Call) -> Tensor:
     x, weights, group = call[0], call[1], call.get("group", 1)
-    if x.shape[1] not in (-1, weights.shape[1] * group):
+    if x.shape[1] not in (UNKNOWN, weights.shape[1] * group):
         raise ValueError(f"it needs {weights.shape[1] * group} channels")
     return _checked(op("Conv", *call.inputs[:3], group=group, **geometry(call, weights.shape[2:])))
 

@@ -3,7 +3,7 @@
 import math
 
 from pellucid.autodiff.arrays import STEEP, indicator, positive, ramp
-from pellucid.autodiff.rules.arithmetic import slope
+from pellucid.autodiff.rules.arithmetic import erf_slope, slope
 from pellucid.autodiff.rules.rule import Rule, broadcasting, rule
 from pellucid.autodiff.tensor import Node, Tensor, op
 
@@ -68,8 +68,7 @@ def _selu(node: Node, g: Tensor) -> Tensor:
 def gelu_slope(x: Tensor) -> Tensor:
     """The normal distribution function, plus x times its density."""
     z = x * math.sqrt(0.5)
-    bell = op("Exp", math.log(2 / math.sqrt(math.pi)) - z * z)
-    return (op("Erf", z) + z * bell + 1) * 0.5
+    return (op("Erf", z) + z * erf_slope(z) + 1) * 0.5
 
 
 def _gelu(node: Node, g: Tensor) -> Tensor:

@@ -17,6 +17,10 @@ def unchanged(node: Node, g: Tensor) -> Tensor:
     return g
 
 
+def erf_slope(x: Tensor) -> Tensor:
+    return op("Exp", math.log(2 / math.sqrt(math.pi)) - x * x)
+
+
 def _pow_base(node: Node, g: Tensor) -> Tensor:
     base, exponent = node.operands[0], cast(node.operands[1])
     if exponent.value is not None and (exponent.value == 2).all():
@@ -73,7 +77,7 @@ RULES: dict[str, Rule] = {
     "Sqrt": rule(lambda node, g: _finite(g, 0.5 / node.output)),
     "Exp": slope(lambda x, y: y),
     "Log": rule(lambda node, g: _finite(g, 1 / node.operands[0])),
-    "Erf": slope(lambda x, y: op("Exp", math.log(2 / math.sqrt(math.pi)) - x * x)),
+    "Erf": slope(lambda x, y: erf_slope(x)),
     "Sin": slope(lambda x, y: op("Cos", x)),
     "Cos": slope(lambda x, y: -op("Sin", x)),
     "Tan": slope(lambda x, y: 1 + y * y),

@@ -31,6 +31,10 @@ def _traced(node: Node, g: Tensor) -> Tensor:
     return scatter_add(g, op(node.op, _positions(x), *node.inputs[1:], **node.attributes), x)
 
 
+def _reshape(node: Node, g: Tensor) -> Tensor:
+    return reshape_like(g, node.operands[0])
+
+
 def _transpose(node: Node, g: Tensor) -> Tensor:
     return g.transpose(*np.argsort(node.attributes.get("perm", range(g.ndim)[::-1])).tolist())
 
@@ -89,8 +93,8 @@ def _scatter(node: Node, g: Tensor, index: int) -> Tensor:
     if reduction == "none":
         blank = zeros(shape_of(updates))
         return gathered(g) if index else op(node.op, g, places, blank, **axis)
-    if reduction == "mul":
-        raise NotImplementedError("its reduction is 'mul'")
+    if reduction not in ("max", "min"):
+        raise NotImplementedError(f"its reduction is {reduction!r}")
     if index:
         return gathered(g) * indicator("Equal", gathered(node.output), updates)
     return g * indicator("Equal", node.output, data)
@@ -111,9 +115,8 @@ def _col_to_image(node: Node, g: Tensor) -> Tensor:
     size, kernel = known(image, "image shape"), known(block, "block shape")
     taps = int(kernel.prod())
     each_tap = np.eye(taps).reshape(taps, 1, *kernel)
-    return op("Conv", g.reshape(-1, 1, *size.tolist()), each_tap, **node.attributes).reshape(
-        *x.shape
-    )
+    columns = op("Conv", g.reshape(-1, 1, *size.tolist()), each_tap, **node.attributes)
+    return columns.reshape(*x.shape)
 
 
 def _again(node: Node, g: Tensor) -> Tensor:
@@ -121,7 +124,7 @@ def _again(node: Node, g: Tensor) -> Tensor:
 
 
 RULES: dict[str, Rule] = {
-    **dict.fromkeys(RESHAPES[1:], rule(lambda node, g: reshape_like(g, node.operands[0]))),
+    **{name: rule(_reshape) for name in RESHAPES if name != "Identity"},
     "Transpose": rule(_transpose),
     "Expand": broadcasting(unchanged),
     "Tile": rule(_tile),

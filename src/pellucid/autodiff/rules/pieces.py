@@ -4,12 +4,10 @@ Slices and strided convolutions give these. Left in pieces until all have arrive
 turn out to tile their tensor, and one copy puts them together.
 """
 
-import functools
 import itertools
-import operator
 from collections.abc import Sequence
 
-from pellucid.autodiff.arrays import concat, pad, zeros
+from pellucid.autodiff.arrays import concat, pad, plus, zeros
 from pellucid.autodiff.runtime import Shape
 from pellucid.autodiff.tensor import Tensor, op
 
@@ -23,7 +21,7 @@ def total(parts: Sequence[Part], like: Tensor) -> Tensor:
     terms = [part for part in parts if isinstance(part, Tensor)]
     for steps, pieces in _by_steps(parts).items():
         terms += _joined(pieces, like.shape) if max(steps) == 1 else _woven(pieces, like.shape)
-    return functools.reduce(operator.add, terms) if terms else zeros(like.shape)
+    return plus(*terms) if terms else zeros(like.shape)
 
 
 def merged(parts: Sequence[Part]) -> Pieces | None:
@@ -48,9 +46,8 @@ def _joined(pieces: Pieces, shape: Shape) -> list[Tensor]:
     cut = {axis for w in windows for axis, r in enumerate(w) if r != range(shape[axis])}
     if len(cut) == 1:
         (axis,) = cut
-        if [w[axis].start for w in windows] + [shape[axis]] == [0] + [
-            w[axis].stop for w in windows
-        ]:
+        starts, stops = [w[axis].start for w in windows], [w[axis].stop for w in windows]
+        if [*starts, shape[axis]] == [0, *stops]:
             return [concat([pieces[window] for window in windows], axis)]
     return [_padded(piece, [r.start for r in window], shape) for window, piece in pieces.items()]
 

@@ -27,13 +27,11 @@ def _argument(node: Node, index: int, what: str) -> Array | None:
     return known(given, what) if given and given.size else None
 
 
-def _resize_matrix(node: Node, axis: int) -> Array:
+def _resize_matrix(node: Node, axes: list[int], axis: int, cropping: bool) -> Array:
     """Resize unit impulses along one axis."""
     x, size = node.operands[0], node.operands[0].shape[axis]
     attributes = {**node.attributes, "axes": [2, 3], "extrapolation_value": 0.0}
-    axes = [a % x.ndim for a in node.attributes.get("axes", range(x.ndim))]
     position, width = axes.index(axis), 1
-    cropping = attributes.get("coordinate_transformation_mode") == "tf_crop_and_resize"
     box = _argument(node, 1, "region") if cropping else None
     scales, sizes = _argument(node, 2, "scales"), _argument(node, 3, "sizes")
     # The second axis is resized too, or an unchanged length would be taken for a plain copy.
@@ -69,13 +67,13 @@ def _resize(node: Node, g: Tensor) -> Tensor:
     axes = [a % x.ndim for a in node.attributes.get("axes", range(x.ndim))]
     scales = _argument(node, 2, "scales")
     cropping = node.attributes.get("coordinate_transformation_mode") == "tf_crop_and_resize"
+    if x.shape == g.shape and not cropping:
+        return g
     matrices = {
-        axis: _resize_matrix(node, axis)
+        axis: _resize_matrix(node, axes, axis, cropping)
         for i, axis in enumerate(axes)
         if x.shape[axis] != g.shape[axis] or cropping or (scales is not None and scales[i] != 1)
     }
-    if x.shape == g.shape and not cropping:
-        return g
     if x.ndim == 4 and sorted(matrices) == [2, 3]:
         block = [_repeats(matrices[2]), _repeats(matrices[3])]
         if all(block):
@@ -89,10 +87,8 @@ def _resize(node: Node, g: Tensor) -> Tensor:
 def _pad(node: Node, g: Tensor) -> Tensor:
     x, mode = node.operands[0], node.attributes.get("mode", "constant")
     axes = _argument(node, 3, "axes")
-    amounts = np.zeros((2, x.ndim), int)
-    amounts[:, slice(None) if axes is None else axes] = known(node.operands[1], "pads").reshape(
-        2, -1
-    )
+    given, amounts = known(node.operands[1], "pads").reshape(2, -1), np.zeros((2, x.ndim), int)
+    amounts[:, slice(None) if axes is None else axes] = given
     if mode == "constant":
         return pad(g, *(-amounts).tolist())
     for axis, (before, after) in enumerate(amounts.T):
