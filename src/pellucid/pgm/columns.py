@@ -50,10 +50,12 @@ class Frame:
         if isinstance(data, str | PathLike):
             data = read_table(data)
         self.columns: dict[str, Cells]
-        if isinstance(data, Frame):
-            self.columns = data.columns
-        elif isinstance(data, Table):
+        # For each empty row between two others in the file, the row that follows it.
+        self.after_empty = np.zeros(0, np.int64)
+        if isinstance(data, Table):
             self.columns = {name: data[name] for name in data.names}
+            rows = np.searchsorted(data.lines, data.empty_lines)
+            self.after_empty = rows[(rows > 0) & (rows < len(data))]
         else:
             pairs = data.items() if hasattr(data, "items") else _array_columns(data, names)
             self.columns = {str(name): _cells(str(name), values) for name, values in pairs}
@@ -95,19 +97,11 @@ def _cells(name: str, values: Any) -> Cells:
         raise InvalidInputError(f"Give the column {name!r} as a flat list of values.")
     if array.dtype.kind in "iuf":
         return array.astype(np.float64, copy=False)
-    if array.dtype.kind in "UbM":
-        return _distinct(name, array.astype(str) if array.dtype.kind == "M" else array)
     return Column.of(name, array)
 
 
 def as_text(name: str, cells: Cells) -> Column:
-    return cells if isinstance(cells, Column) else _distinct(name, cells)
-
-
-def _distinct(name: str, cells: NDArray[Any]) -> Column:
-    distinct, codes = np.unique(cells, return_inverse=True)
-    named = Column.of(name, distinct.tolist())
-    return replace(named, codes=named.codes[codes])
+    return cells if isinstance(cells, Column) else Column.of(name, cells)
 
 
 def as_numbers(cells: Cells) -> Floats | None:
@@ -218,6 +212,11 @@ def used(features: Sequence[Feature]) -> list[Feature]:
         return kept
     why = "; ".join(f"{feature.name}: {feature.reason}" for feature in features[:12])
     raise InvalidInputError(f"No column is left to model ({why}). State a column's kind to use it.")
+
+
+def with_role(columns: Sequence[Feature], name: str, role: str) -> list[Feature]:
+    """Say why a column that has another use is not among the features."""
+    return [replace(each, reason=f"the {role}") if each.name == name else each for each in columns]
 
 
 def encode(

@@ -9,13 +9,13 @@ from pellucid.errors import InvalidInputError
 from pellucid.pgm.columns import (
     IGNORE,
     Data,
-    Feature,
     Frame,
     as_text,
     encode,
     infer_features,
     require_one_spelling,
     used,
+    with_role,
 )
 from pellucid.pgm.em import Expectation, Fitted, Search, climb, ranked, seed_emissions
 from pellucid.pgm.emissions.product import EmissionFitter
@@ -67,11 +67,6 @@ def known_states(
         require_one_spelling(target, labels)
     require_room(len(codes), len(labels))
     return labels, (codes[:, None] == np.arange(len(labels))).astype(np.float64)
-
-
-def with_role(columns: Sequence[Feature], name: str, role: str) -> list[Feature]:
-    """Say why a column that has another use is not among the features."""
-    return [replace(each, reason=f"the {role}") if each.name == name else each for each in columns]
 
 
 def require_states(states: int, rows: int, what: str) -> None:

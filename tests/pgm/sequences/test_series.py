@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from pellucid.errors import InvalidInputError
@@ -44,6 +45,30 @@ def test_another_measurement_is_not_taken_for_the_time():
 
 def test_a_blank_line_in_a_lone_column_is_a_gap():
     np.testing.assert_array_equal(read("y 1  3").values[:, 0], [1, NAN, 3])
+
+
+@pytest.mark.parametrize(
+    ("text", "values", "notes"),
+    [
+        ("x,y , 7,1 , 5,3 , ,", [1, NAN, 3], ["Empty rows are read as gaps: 1."]),
+        ("year,y 2001,1 , 2002,3", [1, 3], []),
+        ("when,y 2024-01-01,1 , 2024-01-02,3", [1, 3], []),
+        ("sequence,y a,1 , b,3", [1, 3], []),
+    ],
+)
+def test_an_empty_row_is_a_gap_only_where_nothing_else_tells_the_time(text, values, notes):
+    series = read(text)
+    np.testing.assert_array_equal(series.values[:, 0], values)
+    assert series.layout.notes == notes
+
+
+@pytest.mark.parametrize("zone", [None, "UTC", "Europe/Berlin"])
+def test_a_data_frame_and_its_parquet_file_keep_their_times_and_last_gap(zone):
+    when = pd.date_range("2024-03-29", periods=5, freq="500ms", unit="ns", tz=zone).delete(2)
+    frame, y = pd.DataFrame({"when": when, "y": [1, 2, 4, NAN]}), [Feature("y", "normal")]
+    for data in (frame, read_table(frame.to_parquet())):
+        np.testing.assert_array_equal(read_series(data, y).values[:, 0], [1, 2, NAN, 4, NAN])
+    assert len(read_table(frame[["y"]].to_parquet())) == 4
 
 
 def test_interleaved_sequences_are_gathered():

@@ -47,6 +47,8 @@ def cells(table):
         CLEAN.replace("note", "note,"),
         CLEAN.rstrip(),
         CLEAN + ",,\n,,\n  \n",
+        CLEAN.replace("\n", "\n,,\n"),
+        CLEAN.replace("\n", '\n"", ,\n\n'),
         CLEAN + "town,size,note\n",
         "sep=|\n" + CLEAN.replace(",", "|"),
         "Towns\n" + CLEAN,
@@ -65,13 +67,17 @@ def test_files_as_people_save_them(data):
 
 
 def test_a_ragged_row_gets_its_own_error_and_the_rest_go_on():
-    data = b"a,b\n1,2\n\n3\n4,5,6\n,\n7,8\n"
+    data = b"a,b\n1,2\n\n3\n,\n4,5,6\n?,\n7,8\n"
     [batch] = open_table(data)
-    assert cells(batch) == {"a": ["1", "", "", "", "7"], "b": ["2", "", "", "", "8"]}
-    assert batch.lines.tolist() == [2, 4, 5, 6, 7]
+    assert cells(batch) == {"a": ["1", "", "", "?", "7"], "b": ["2", "", "", "", "8"]}
+    assert batch.lines.tolist() == [2, 4, 6, 7, 8]
     assert list(batch.errors) == [1, 2]
     with pytest.raises(InvalidInputError, match="Line 4 has 1 cell"):
         read_table(data)
+
+
+def test_another_separator_within_a_cell_of_several_lines_is_text():
+    assert cells(read_table(b'a,b\n1,"x;y\nx;z\nw;v"\n')) == {"a": ["1"], "b": ["x;y\nx;z\nw;v"]}
 
 
 def test_in_one_column_a_blank_line_is_a_gap_and_a_comma_is_decimal():
@@ -163,7 +169,7 @@ CELL = st.text("ab1 ,;\"'\n=-é", max_size=5).map(str.strip)
 
 @pytest.mark.parametrize("name", ["t.csv", "t.tsv.gz", "t.parquet"])
 @settings(max_examples=60)
-@given(rows=st.lists(st.tuples(CELL, CELL, CELL), min_size=1, max_size=30))
+@given(rows=st.lists(st.tuples(CELL, CELL, CELL).filter(any), min_size=1, max_size=30))
 def test_what_is_written_is_read_back_across_blocks(name, rows):
     file, names = io.BytesIO(), ["=a", "b", "c"]
     with TableWriter(file, names, name) as writer:

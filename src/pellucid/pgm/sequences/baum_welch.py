@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pellucid.errors import InvalidInputError
-from pellucid.pgm.columns import IGNORE, Data, Frame, used
+from pellucid.pgm.columns import IGNORE, Data, Frame, used, with_role
 from pellucid.pgm.em import Expectation, Fitted, Search, climb, ranked, seed_emissions
 from pellucid.pgm.emissions.product import EmissionFitter
-from pellucid.pgm.mixture_fit import known_states, require_states, unused_notes, with_role
+from pellucid.pgm.mixture_fit import known_states, require_states, unused_notes
 from pellucid.pgm.parameters import Floats, log_prior, normalised, require_pseudocount
 from pellucid.pgm.sequences.hmm import HiddenMarkovModel
 from pellucid.pgm.sequences.series import Layout, training_series

@@ -18,8 +18,8 @@ from pellucid.pgm.columns import (
     encode,
     infer_features,
     used,
+    with_role,
 )
-from pellucid.pgm.mixture_fit import with_role
 from pellucid.pgm.names import fold
 from pellucid.pgm.parameters import Floats, Integers
 from pellucid.pgm.sequences.times import read_times
@@ -49,7 +49,8 @@ class Layout:
     @property
     def notes(self) -> list[str]:
         gaps = 0 if self.rows is None else np.count_nonzero(self.rows < 0)
-        return [f"Steps that {self.time!r} skips are read as gaps: {gaps:,}."] if gaps else []
+        what = f"Steps that {self.time!r} skips" if self.time else "Empty rows"
+        return [f"{what} are read as gaps: {gaps:,}."] if gaps else []
 
     def arrange(self, values: Floats, gap: float = np.nan) -> Floats:
         if self.rows is None:
@@ -122,7 +123,8 @@ def lay_out(
     """Split the rows by `lengths` or by the column `by`, and order them by the column `time`.
 
     Of the columns not `taken`, one named `sequence` stands in for `by`, and one of dates or of
-    evenly stepping whole numbers for `time`.
+    evenly stepping whole numbers for `time`. Where nothing but its place tells a step's time, an
+    empty row is a gap.
     """
     spare = [name for name in frame.columns if name not in taken and len(frame.columns) > 1]
     if lengths is not None:
@@ -141,12 +143,15 @@ def lay_out(
     for name in [frame.name_of(time)] if time else [name for name in spare if name != layout.by]:
         if timed := _timed(frame, layout, name, stated=bool(time)):
             return timed
+    if len(frame.after_empty) and lengths is None and not by:
+        rows = np.insert(np.arange(frame.rows), frame.after_empty, -1)
+        return Layout(np.array([len(rows)]), rows=rows)
     return layout
 
 
 def _grouped(frame: Frame, by: str) -> Layout:
     column = as_text(by, frame[by])
-    if "" in column.labels and (blank := column.codes == list(column.labels).index("")).any():
+    if (blank := column.holds("")).any():
         raise InvalidInputError(
             f"{column.where(int(blank.argmax()))} is blank. Name every row's sequence."
         )

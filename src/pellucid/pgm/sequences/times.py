@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from pellucid.errors import InvalidInputError
 from pellucid.pgm.columns import Cells, as_numbers, as_text
 
-_ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?)?Z?")
+_ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?)?)?")
 _DAYS = (
     *("%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y"),
     *("%m-%d-%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y"),
 )
 _FORMATS = (
     *(day + clock for day in _DAYS for clock in ("", " %H:%M", " %H:%M:%S")),
-    *("%b %Y", "%B %Y", "%Y-%m-%dT%H:%M:%S%z", "%Y-%m-%d %H:%M:%S%z"),
+    *("%b %Y", "%B %Y"),
 )
 
 
@@ -39,7 +39,7 @@ def read_times(name: str, cells: Cells) -> NDArray[Any] | None:
             "Write them as 2024-01-31."
         )
     if "" in column.labels:
-        row = int(column.missing(()).argmax())
+        row = int(column.holds("").argmax())
         raise InvalidInputError(f"{column.where(row)} is blank. Give every row a date.")
     return _coarsest(dates)[column.codes]
 
@@ -48,13 +48,20 @@ def _readings(labels: Sequence[str]) -> Iterator[NDArray[np.datetime64]]:
     """The dates under each format that fits them all."""
     if all(map(_ISO.fullmatch, labels)):
         with contextlib.suppress(ValueError):
-            yield np.array([label.removesuffix("Z") for label in labels], "datetime64")
+            yield np.array(labels, "datetime64")
+    elif all(map(_ISO.match, labels)):  # A time zone follows, which NumPy does not read.
+        with contextlib.suppress(ValueError, OverflowError):
+            yield np.array([_in_utc(label) for label in labels], "datetime64")
     elif any(map(str.isdigit, labels[0])):
         for layout in _FORMATS:
-            with contextlib.suppress(ValueError, OverflowError):
+            with contextlib.suppress(ValueError):
                 moments = [datetime.strptime(label, layout) for label in labels]
-                plain = [m.astimezone(UTC).replace(tzinfo=None) if m.tzinfo else m for m in moments]
-                yield np.array(plain, "datetime64[s]")
+                yield np.array(moments, "datetime64[s]")
+
+
+def _in_utc(label: str) -> str:
+    moment = datetime.fromisoformat(label)
+    return (moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment).isoformat()
 
 
 def _coarsest(dates: NDArray[np.datetime64]) -> NDArray[np.datetime64]:

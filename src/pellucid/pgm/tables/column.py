@@ -20,12 +20,13 @@ MISSING_MARKERS = frozenset({"", "?", "*", "na", "n/a", "#n/a", "<na>", "nan", "
 
 Codes = NDArray[np.int32]
 
+_GROUP_MARKS = {".": ",", ",": "."}  # What parts the thousands, by decimal mark.
 _NUMBER = {
     point: re.compile(
         rf"[-+]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group} '][0-9]{{3}})+)(?:[{point}][0-9]*)?"
         rf"|[{point}][0-9]+)(?:[eE][-+]?[0-9]+)?"
     )
-    for point, group in [(".", ","), (",", ".")]
+    for point, group in _GROUP_MARKS.items()
 }
 _TYPOGRAPHY = str.maketrans("\u2212\u00a0\u202f\u2009\u2019", "-   '")
 
@@ -67,10 +68,15 @@ class Column:
 
     @classmethod
     def of(cls, name: str, values: Iterable[object]) -> "Column":
-        """A column of any values. None and NaN become blank cells."""
-        if getattr(values, "dtype", None) == np.float64:
-            distinct, places = np.unique(np.asarray(values), return_inverse=True)
-            return cls(name, Numerals(distinct), places.astype(np.int32))
+        """A column of any values. None, NaN and NaT become blank cells."""
+        if hasattr(values, "dtype") and (array := np.asarray(values)).dtype.kind in "biufUM":
+            distinct, places = np.unique(array, return_inverse=True)
+            if array.dtype == np.float64:
+                return cls(name, Numerals(distinct), places.astype(np.int32))
+            if array.dtype.kind == "M":
+                distinct = np.where(np.isnat(distinct), "", distinct.astype(str))
+            named = cls.of(name, distinct.tolist())
+            return replace(named, codes=named.codes[places])
         position: dict[str, int] = {}
         codes = [position.setdefault(_text(value), len(position)) for value in values]
         return cls(name, list(position), np.array(codes, np.int32))
@@ -86,6 +92,10 @@ class Column:
         labels = [self.labels[code] for code in used.tolist()]
         lines = None if self.lines is None else self.lines[rows]
         return replace(self, labels=labels, codes=codes.astype(np.int32), lines=lines)
+
+    def holds(self, text: str) -> NDArray[np.bool_]:
+        """Which cells are exactly this text."""
+        return np.array([label == text for label in self.labels], bool)[self.codes]
 
     def missing(self, markers: Collection[str] = MISSING_MARKERS) -> NDArray[np.bool_]:
         """Which cells are blank or hold a marker."""
@@ -176,7 +186,7 @@ class Column:
                     "could have a decimal mark or a thousands separator. Save the column "
                     "without thousands separators, and with 2 or 4 decimals if it has any",
                 )
-        to_python = str.maketrans(point, ".", " '" + ",."[point == ","])
+        to_python = str.maketrans(point, ".", " '" + _GROUP_MARKS[point])
         return [float(word.translate(to_python)) for word in plain]
 
     def _absent(self, markers: Collection[str]) -> list[bool]:
@@ -189,7 +199,7 @@ class Column:
         return f"Column {self.name!r}, {place}"
 
     def _fault(self, label: str, problem: str) -> InvalidInputError:
-        row = int((self.codes == self.labels.index(label)).argmax())
+        row = int(self.holds(label).argmax())
         return InvalidInputError(f"{self.where(row)}: {label[:80]!r} {problem}.")
 
 

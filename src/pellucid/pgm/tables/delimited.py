@@ -8,17 +8,19 @@ import itertools
 import re
 import zlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+from numpy.typing import NDArray
 
 from pellucid.errors import InvalidInputError, LimitExceededError
 from pellucid.pgm.formats.source import GZIP_MAGIC, check_unpacking
-from pellucid.pgm.tables.column import Column, looks_numeric
+from pellucid.pgm.tables.column import Codes, Column, looks_numeric
 from pellucid.pgm.tables.dialect import sniff
-from pellucid.pgm.tables.measurements import Measurements, as_numpy
+from pellucid.pgm.tables.measurements import Measurements, codes_of
 from pellucid.pgm.tables.table import Table
 from pellucid.pgm.tables.writer import unescape
 from pellucid.text import decode_text
@@ -50,8 +52,11 @@ class DelimitedFile:
 
     def __iter__(self) -> Iterator[Table]:
         for block in itertools.chain([self._first], self._blocks):
-            if block and len(table := self._parse_regular(block) or self._parse_any(block)):
-                yield table
+            if block and (table := self._parse_regular(block) or self._parse_any(block)):
+                # With one column, a blank cell has no other way to be written.
+                table = _without_empty_rows(table) if len(self.header) > 1 else table
+                if len(table):
+                    yield table
 
     def _read_blocks(self) -> Iterator[bytes]:
         """Runs of whole rows."""
@@ -69,7 +74,7 @@ class DelimitedFile:
                 end = self._last_row_end(block)
                 yield block[:end]
                 block = block[end:] + more
-            yield block
+            yield block.rstrip(b" \r\n\x1a")
         except (OSError, EOFError, zlib.error, UnicodeError) as error:
             raise InvalidInputError(f"{self._name} is damaged ({error}). Save it again.") from None
 
@@ -107,9 +112,10 @@ class DelimitedFile:
         if len(parsed) != block.count(b"\n") + (not block.endswith(b"\n")):
             return None
         arrays = [column.combine_chunks() for column in parsed.columns]
-        cells = [(self._labels(i, array), indices(array)) for i, array in enumerate(arrays)]
+        cells = [(self._labels(i, array), codes_of(array)) for i, array in enumerate(arrays)]
+        lines = self._line + 1 + np.arange(len(parsed))
         self._line += len(parsed)
-        return self._table(cells, range(self._line - len(parsed) + 1, self._line + 1), {})
+        return self._table(cells, lines, {})
 
     def _labels(self, position: int, array: Any) -> Sequence[str]:
         texts = array.dictionary
@@ -122,7 +128,7 @@ class DelimitedFile:
 
     def _parse_any(self, block: bytes) -> Table:
         width, rows, lines, errors = len(self.header), list[list[str]](), [], {}
-        text = decode_text(block, self._name).rstrip("\x1a")
+        text = decode_text(block, self._name)
         # A last row of our own is swallowed only by a quote that is never closed.
         source = io.StringIO(
             text + ("" if text.endswith(("\n", "\r")) else "\n") + "\0", newline=""
@@ -155,28 +161,31 @@ class DelimitedFile:
         columns = [
             pa.array(cells, pa.string()).dictionary_encode() for cells in zip(*rows, strict=True)
         ]
-        coded = [(_cleaned(c.dictionary.to_pylist()), indices(c)) for c in columns]
-        return self._table(coded, lines, errors)
+        coded = [(_cleaned(c.dictionary.to_pylist()), codes_of(c)) for c in columns]
+        return self._table(coded, np.array(lines, np.int64), errors)
 
     def _table(
         self,
-        cells: Sequence[tuple[Sequence[str], Any]],
-        lines: Sequence[int],
+        cells: Sequence[tuple[Sequence[str], Codes]],
+        lines: NDArray[np.int64],
         errors: dict[int, str],
     ) -> Table:
-        numbers = (
-            np.arange(lines.start, lines.stop) if isinstance(lines, range) else np.array(lines)
-        )
         columns = [
-            Column(title, labels, codes, numbers, self._separator == ";")
+            Column(title, labels, codes, lines, self._separator == ";")
             for title, (labels, codes) in zip(self.header, cells, strict=False)
         ]
-        return Table(self._name, columns, numbers, errors)
+        return Table(self._name, columns, lines, errors)
 
 
-def indices(array: Any) -> Any:
-    """A dictionary array's codes."""
-    return as_numpy(array.indices, np.int32)
+def _without_empty_rows(table: Table) -> Table:
+    """Spreadsheets save an empty row as separators alone."""
+    empty = table.rows_of([""] * len(table.columns))
+    empty[list(table.errors)] = False
+    if not empty.any():
+        return table
+    places = np.cumsum(~empty) - 1
+    errors = {int(places[row]): message for row, message in table.errors.items()}
+    return replace(table.take(~empty), errors=errors, empty_lines=table.lines[empty].tolist())
 
 
 def _cleaned(labels: list[str]) -> list[str]:

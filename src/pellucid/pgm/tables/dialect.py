@@ -27,14 +27,18 @@ class _Row(NamedTuple):
     cells: list[str]
     line: int
     end: int
+    height: int  # Lines of text, as a quoted cell can span several.
 
     @property
     def filled(self) -> int:
         return sum(map(bool, self.cells))
 
+    def heading(self, separator: str) -> Dialect:
+        return Dialect(separator, self.cells, self.line, self.end)
+
 
 def sniff(text: str, name: str) -> Dialect:
-    """The separator under which most rows are as wide as the header wins."""
+    """The separator under which most lines are in rows as wide as the header wins."""
     declared = re.match(r'"?sep=(.)"?[\r\n]', text, re.IGNORECASE)
     best, most = None, 0
     for separator in declared[1] if declared else _SEPARATORS:
@@ -48,19 +52,20 @@ def sniff(text: str, name: str) -> Dialect:
             continue
         if separator == " " and not (body and _all_numbers(body[0])):
             continue
-        agreeing = sum(len(row.cells) == len(header.cells) for row in rows[start:])
+        agreeing = sum(row.height for row in rows[start:] if len(row.cells) == len(header.cells))
         if agreeing > most:
-            best, most = Dialect(separator, *header), agreeing
+            best, most = header.heading(separator), agreeing
     return best or _single_column(_sample(text, NO_SEPARATOR)[bool(declared) :], name)
 
 
 def _sample(text: str, separator: str) -> list[_Row]:
     stream = io.StringIO(text, newline="")
     reader = csv.reader(iter(stream.readline, ""), delimiter=separator, skipinitialspace=True)
-    rows = []
+    rows, above = [], 0
     try:
         for line, cells in enumerate(itertools.islice(reader, _SAMPLE_ROWS), 1):
-            rows.append(_Row([cell.strip() for cell in cells], line, stream.tell()))
+            height, above = reader.line_num - above, reader.line_num
+            rows.append(_Row([cell.strip() for cell in cells], line, stream.tell(), height))
     except csv.Error:
         pass  # A cell that long means the wrong separator, or is reported with the body.
     return rows
@@ -102,8 +107,8 @@ def _single_column(rows: list[_Row], name: str) -> Dialect:
         is_name = counts[below.cells[0]] == 1 and not _all_numbers(below)
         values_differ = any(map(_all_numbers, filled)) or len(counts) < len(filled) / 2
         if below.line > above.line + 1 and is_name and values_differ and " " in above.cells[0]:
-            return Dialect(NO_SEPARATOR, *below)
-    return Dialect(NO_SEPARATOR, *filled[0])
+            return below.heading(NO_SEPARATOR)
+    return filled[0].heading(NO_SEPARATOR)
 
 
 def _all_numbers(row: _Row) -> bool:

@@ -34,14 +34,14 @@ class Measurements(Numerals):
                 numbers = unmarked.cast(pa.float64())
             except pa.ArrowInvalid:
                 return None
-        made = cls(as_numpy(numbers, np.float64), texts)
+        made = cls(_as_numpy(numbers, np.float64), texts)
         return made if all(gap.casefold() in MISSING_MARKERS for gap in made._gaps) else None
 
     @classmethod
     def merged(cls, parts: Sequence["Measurements"]) -> tuple["Measurements", list[Codes]]:
         """The distinct texts of all the parts, and where each part's are among them."""
         encoded = pa.concat_arrays([part._array for part in parts]).dictionary_encode()
-        places = as_numpy(encoded.indices, np.int32)
+        places = codes_of(encoded)
         values = np.empty(len(encoded.dictionary))
         values[places] = np.concatenate([part.values for part in parts])
         ends = np.cumsum([len(part) for part in parts])
@@ -63,6 +63,11 @@ class Measurements(Numerals):
         return self._array.to_pylist()
 
 
-def as_numpy(array: Any, dtype: type[np.number]) -> NDArray[Any]:
+def codes_of(array: Any) -> Codes:
+    """Where each cell of a dictionary array is in its dictionary."""
+    return _as_numpy(array.indices, np.int32)
+
+
+def _as_numpy(array: Any, dtype: type[np.number]) -> NDArray[Any]:
     """An array with no nulls. Arrow's own `to_numpy` imports pandas where it is installed."""
     return np.frombuffer(array.buffers()[1], dtype, len(array), dtype().itemsize * array.offset)

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from pellucid.errors import InvalidInputError, LimitExceededError
-from pellucid.pgm.tables.column import Column
-from pellucid.pgm.tables.delimited import indices
+from pellucid.pgm.tables.column import Codes, Column
+from pellucid.pgm.tables.measurements import codes_of
 from pellucid.pgm.tables.table import Table
 
 MAX_ROW_GROUP_BYTES = 2**30  # Unpacked, as the file declares it.
@@ -67,9 +67,9 @@ class ParquetFile:
             ) from None
 
 
-def _as_text(array: Any) -> tuple[list[str], Any]:
+def _as_text(array: Any) -> tuple[list[str], Codes]:
     """The labels that this batch uses, and its codes."""
     array = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
     used = array.indices.dictionary_encode(null_encoding="encode")
     labels = array.dictionary.take(used.dictionary).cast(pa.string()).to_pylist()
-    return [(label or "").strip() for label in labels], indices(used)
+    return [(label or "").strip() for label in labels], codes_of(used)

@@ -2,11 +2,10 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
-
-import numpy as np
+from typing import TYPE_CHECKING, Self
 
 from pellucid.errors import InvalidInputError, LimitExceededError, UnsupportedError
 from pellucid.pgm.formats.source import Source, open_file, source_name
@@ -22,28 +21,28 @@ MAX_COLUMNS = 50_000
 MAX_TABLE_CELLS = 200_000_000  # For a table held whole. A streamed one can have any length.
 
 _TOTALS = ("total", "grand total")
+_PARQUET_MAGIC = re.compile(rb"PAR1(?![\w,;\t\r\n])")  # Not a header that starts that way.
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 class TableReader:
-    """A table's column `names`, and, by iterating once, its rows in batches."""
+    """A table's column `names`, and, by iterating once, its rows in batches.
 
-    def __init__(self, source: Source, name: str | None = None) -> None:
-        self.name = source_name(source, name)
-        self._stream: io.BufferedReader
-        if isinstance(source, bytes):
-            self._stream, size = io.BufferedReader(io.BytesIO(source)), len(source)
-        else:
-            self._stream = open_file(source)
-            size = os.fstat(self._stream.fileno()).st_size if self._stream.seekable() else 0
-        try:
-            self._file = self._open(size)
-            self.names = self._checked_names(self._file.header)
-        except BaseException:
-            self.close()
-            raise
+    The file is closed once they are all read, or at the end of a `with` block.
+    """
+
+    def __init__(self, stream: io.BufferedReader, size: int, name: str) -> None:
+        self.name, self._stream = name, stream
+        self._file = _by_format(stream, size, name)
+        self.names = _checked_names(self._file.header, name)
         self.rows = self._file.rows  # None where the format does not say in advance.
         self.fraction = 0.0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
     def __iter__(self) -> Iterator[Table]:
         with self._stream:
@@ -59,85 +58,83 @@ class TableReader:
         self.fraction = 1.0
 
     def close(self) -> None:
-        """Needed only if the rows are never read."""
         self._stream.close()
-
-    def _open(self, size: int) -> "DelimitedFile | ParquetFile":
-        start = self._stream.peek(5)
-        if start.startswith(_WORKBOOK_MAGIC):
-            raise UnsupportedError(
-                f"{self.name} is a workbook or an archive. Save the sheet as CSV or Parquet."
-            )
-        if (
-            start.startswith(b"PAR1")
-            and not start[4:5].isalnum()
-            and start[4:5] not in b",;\t\r\n_"
-        ):
-            from pellucid.pgm.tables.parquet import ParquetFile
-
-            return ParquetFile(self._stream, self.name)
-        from pellucid.pgm.tables.delimited import DelimitedFile
-
-        return DelimitedFile(self._stream, size, self.name)
-
-    def _checked_names(self, header: list[str]) -> tuple[str, ...]:
-        if len(header) > MAX_COLUMNS:
-            raise LimitExceededError(
-                f"{self.name} has {len(header):,} columns, and the limit is {MAX_COLUMNS:,}. "
-                "Put each case on its own row."
-            )
-        names = tuple(filter(None, header))
-        # Whole numbers can be names: UAI files number their variables.
-        if not names or (all(map(looks_numeric, names)) and not "".join(names).isdigit()):
-            raise InvalidInputError(f"{self.name} has no header. Add a first row of column names.")
-        Names(names, f"column of {self.name}")
-        return names
 
 
 def open_table(source: Source, name: str | None = None) -> TableReader:
     """Start streaming a CSV, TSV or Parquet table from a path or from bytes."""
-    return TableReader(source, name)
+    if isinstance(source, bytes):
+        stream, size = io.BufferedReader(io.BytesIO(source)), len(source)
+    else:
+        stream = open_file(source)
+        size = os.fstat(stream.fileno()).st_size if stream.seekable() else 0
+    try:
+        return TableReader(stream, size, source_name(source, name))
+    except BaseException:
+        stream.close()
+        raise
 
 
 def read_table(source: Source, name: str | None = None) -> Table:
-    """A whole table, less the blank rows at its end and any repeats of its header."""
-    reader = open_table(source, name)
+    """A whole table, less any repeats of its header."""
     batches, rows = [], 0
-    for batch in reader:
-        rows += len(batch)
-        if max(rows, reader.rows or 0) * len(reader.names) > MAX_TABLE_CELLS:
-            raise LimitExceededError(
-                f"{reader.name} has over {MAX_TABLE_CELLS:,} cells. Use a sample of its rows."
-            )
-        for message in batch.errors.values():
-            raise InvalidInputError(f"{reader.name}: {message}")
-        batches.append(batch)
-    if batches and len(table := _trimmed(Table.concatenate(batches))):
+    with open_table(source, name) as reader:
+        for batch in reader:
+            rows += len(batch)
+            if max(rows, reader.rows or 0) * len(reader.names) > MAX_TABLE_CELLS:
+                raise LimitExceededError(
+                    f"{reader.name} has over {MAX_TABLE_CELLS:,} cells. Use a sample of its rows."
+                )
+            for message in batch.errors.values():
+                raise InvalidInputError(f"{reader.name}: {message}")
+            batches.append(batch)
+    if batches and len(table := _without_headers(Table.concatenate(batches))):
+        _refuse_totals(table)
         return table
     raise InvalidInputError(f"{reader.name} has a header but no rows. Add the data.")
 
 
-def _trimmed(table: Table) -> Table:
-    def rows_of(texts: list[str]) -> np.ndarray:
-        matches = np.ones(len(table), bool)
-        for column, text in zip(table.columns, texts, strict=True):
-            if text not in column.labels:
-                return np.zeros(len(table), bool)
-            matches &= column.codes == column.labels.index(text)
-        return matches
+def _by_format(stream: io.BufferedReader, size: int, name: str) -> "DelimitedFile | ParquetFile":
+    start = stream.peek(5)
+    if start.startswith(_WORKBOOK_MAGIC):
+        raise UnsupportedError(
+            f"{name} is a workbook or an archive. Save the sheet as CSV or Parquet."
+        )
+    if _PARQUET_MAGIC.match(start):
+        from pellucid.pgm.tables.parquet import ParquetFile
 
-    blank = rows_of([""] * len(table.columns))
-    drop = np.logical_and.accumulate(blank[::-1])[::-1]
-    if len(table.columns) > 1 and not any(map(looks_numeric, table.names)):
-        drop |= rows_of(list(table.names))
-    table = table.take(~drop) if drop.any() else table
+        return ParquetFile(stream, name)
+    from pellucid.pgm.tables.delimited import DelimitedFile
+
+    return DelimitedFile(stream, size, name)
+
+
+def _checked_names(header: list[str], name: str) -> tuple[str, ...]:
+    if len(header) > MAX_COLUMNS:
+        raise LimitExceededError(
+            f"{name} has {len(header):,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Put each case on its own row."
+        )
+    names = tuple(filter(None, header))
+    # Whole numbers can be names: UAI files number their variables.
+    if not names or (all(map(looks_numeric, names)) and not "".join(names).isdigit()):
+        raise InvalidInputError(f"{name} has no header. Add a first row of column names.")
+    Names(names, f"column of {name}")
+    return names
+
+
+def _without_headers(table: Table) -> Table:
+    """Files that were joined end to end repeat their header."""
+    if len(table.columns) == 1 or any(map(looks_numeric, table.names)):
+        return table
+    repeats = table.rows_of(table.names)
+    return replace(table.take(~repeats), empty_lines=table.empty_lines) if repeats.any() else table
+
+
+def _refuse_totals(table: Table) -> None:
     first = table.columns[0]
-    for code in first.codes[-1:]:
-        if (
-            first.labels[code].casefold().rstrip(":s") in _TOTALS
-            and (first.codes == code).sum() == 1
-        ):
-            raise InvalidInputError(
-                f"{table.name}: line {table.lines[-1]} looks like totals, not a case. Remove it."
-            )
-    return table
+    last = first.labels[first.codes[-1]]
+    if last.casefold().rstrip(":s") in _TOTALS and first.holds(last).sum() == 1:
+        raise InvalidInputError(
+            f"{table.name}: line {table.lines[-1]} looks like totals, not a case. Remove it."
+        )

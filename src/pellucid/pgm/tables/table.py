@@ -18,13 +18,15 @@ class Table:
     """A whole table, or one batch of it.
 
     `lines` has each row's number as a spreadsheet would show it. A row with the wrong number
-    of cells keeps its place, blank, and `errors` has the message under its index.
+    of cells keeps its place, blank, and `errors` has the message under its index. Rows of
+    separators alone are left out, and `empty_lines` has their numbers.
     """
 
     name: str
     columns: Sequence[Column]
     lines: NDArray[np.int64]
     errors: Mapping[int, str] = field(default_factory=dict)
+    empty_lines: Sequence[int] = ()
 
     @classmethod
     def from_columns(
@@ -44,7 +46,8 @@ class Table:
             labels, places = _merged([part.labels for part in parts])
             codes = np.concatenate([at[part.codes] for at, part in zip(places, parts, strict=True)])
             columns.append(replace(parts[0], labels=labels, codes=codes, lines=lines))
-        return cls(batches[0].name, columns, lines)
+        empty_lines = [line for batch in batches for line in batch.empty_lines]
+        return cls(batches[0].name, columns, lines, empty_lines=empty_lines)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -62,6 +65,15 @@ class Table:
 
     def select(self, names: Iterable[str]) -> "Table":
         return replace(self, columns=[self[name] for name in names])
+
+    def rows_of(self, texts: Sequence[str]) -> NDArray[np.bool_]:
+        """Which rows hold just these texts, one a column."""
+        cells = list(zip(self.columns, texts, strict=True))
+        found = np.full(len(self), all(text in column.labels for column, text in cells))
+        for column, text in cells:
+            if found.any():
+                found &= column.holds(text)
+        return found
 
     def take(self, rows: NDArray[np.integer] | NDArray[np.bool_] | slice) -> "Table":
         return Table(self.name, [column.take(rows) for column in self.columns], self.lines[rows])
