@@ -13,6 +13,7 @@ from pellucid.autodiff import rules, vjp
 from pellucid.explain import explain
 from pellucid.explain.methods import METHODS
 from pellucid.pgm import formats
+from pellucid.pgm.suffixes import FORMATS, Format
 from pellucid.vision import load_model
 from pellucid.vision.heads import HEADS
 from tests.docs import blocks
@@ -60,7 +61,7 @@ def test_a_head(monkeypatch, tmp_path):
 
 def test_a_format(monkeypatch, tmp_path, cli):
     monkeypatch.setitem(sys.modules, f"{formats.__name__}.bars", recipe("bars"))
-    monkeypatch.setitem(formats._READERS, ".bars", "bars")
+    monkeypatch.setitem(FORMATS, ".bars", Format("bars:read"))
     suffixes = api._FILE_SUFFIX.pattern.replace("onnx", "onnx|bars")
     monkeypatch.setattr(api, "_FILE_SUFFIX", re.compile(suffixes))
     monkeypatch.chdir(tmp_path)

@@ -12,8 +12,8 @@ import numpy as np
 
 from pellucid.errors import writing
 from pellucid.pgm.case_answers import CaseAnswers
-from pellucid.pgm.formats.source import suffix_of
 from pellucid.pgm.posterior import EXACT
+from pellucid.pgm.suffixes import suffix_of
 from pellucid.pgm.tables import Column, TableWriter
 from pellucid.pgm.tables.writer import number_rows
 

@@ -18,12 +18,12 @@ from pellucid.pgm import questions
 from pellucid.pgm.cases import answer_cases
 from pellucid.pgm.evidence import Evidence, resolve_evidence, resolve_targets
 from pellucid.pgm.formats import kind_of, read_evidence
-from pellucid.pgm.formats.source import suffix_of
 from pellucid.pgm.network import Network
 from pellucid.pgm.posterior import DEFAULT_SAMPLES, EXACT
 from pellucid.pgm.questions import Method
 from pellucid.pgm.reasons import DEFAULT_TOP
 from pellucid.pgm.sampling import check_sampling, draw_batches
+from pellucid.pgm.suffixes import suffix_of
 from pellucid.pgm.tables import Table, open_table
 from pellucid.pgm.why import why
 from pellucid.progress import Progress

@@ -125,7 +125,7 @@ def _likelihood(
     variable: Variable, given: Mapping[str, float] | Sequence[float]
 ) -> NDArray[np.float64]:
     if isinstance(given, Mapping):
-        by_position = {variable.state_names.index(state): given[state] for state in given}
+        by_position = variable.state_names.by_position(given)
         if missing := [s for place, s in enumerate(variable.states) if place not in by_position]:
             raise InvalidInputError(
                 f"The likelihood on {variable.name!r} has no weight for {', '.join(missing)}. "

@@ -1,10 +1,13 @@
 """Finding a variable or a state by the name that a person typed."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
+from typing import TypeVar
 
 from pellucid.errors import InvalidInputError, suggest
+
+T = TypeVar("T")
 
 
 def fold(name: str) -> str:
@@ -51,3 +54,15 @@ class Names:
         raise InvalidInputError(
             f"There is no {self.kind} named {text[:200]!r}. {suggest(text, self.exact)}"
         )
+
+    def by_position(self, by_name: Mapping[str, T]) -> dict[int, T]:
+        """The same values. Two spellings of one name must agree."""
+        found: dict[int, T] = {}
+        for name, value in by_name.items():
+            position = self.index(name)
+            if position in found and found[position] != value:
+                raise InvalidInputError(
+                    f"{name!r}, a {self.kind}, is given twice with different values. Keep one."
+                )
+            found[position] = value
+        return found

@@ -1,6 +1,8 @@
 """A discrete Bayesian network, as plain data."""
 
+import bisect
 import graphlib
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -90,10 +92,11 @@ class Network:
         declared = tuple(variables)
         if not declared:
             raise InvalidInputError("The network has no variables. Declare at least one.")
-        if len(declared) > MAX_VARIABLES or sum(v.table.size for v in declared) > MAX_TABLE_ENTRIES:
+        if len(declared) > MAX_VARIABLES:
+            raise too_many_variables()
+        if sum(variable.table.size for variable in declared) > MAX_TABLE_ENTRIES:
             raise LimitExceededError(
-                f"A network can have {MAX_VARIABLES:,} variables and {MAX_TABLE_ENTRIES:,} "
-                "table entries at most. Split or simplify this one."
+                f"A network can have {MAX_TABLE_ENTRIES:,} table entries. Simplify this one."
             )
         self.name = name
         self.learned_structure = learned_structure
@@ -102,12 +105,8 @@ class Network:
         self.order = topological_order({v.name: v.parents for v in declared})
         position = self.variable_names.exact
         self.parents = tuple(tuple(position[name] for name in v.parents) for v in declared)
-        checked = [
-            _checked(variable, [declared[parent] for parent in parents])
-            for variable, parents in zip(declared, self.parents, strict=True)
-        ]
-        self.variables = tuple(variable for variable, _ in checked)
-        self.notes = (*notes, *(note for _, note in checked if note))
+        self.variables, renormalised = _checked(declared, self.parents)
+        self.notes = (*notes, *renormalised)
 
     def __len__(self) -> int:
         return len(self.variables)
@@ -130,6 +129,17 @@ class Network:
             for old, table in zip(self.variables, tables, strict=True)
         )
         return Network(variables, self.name, self.learned_structure)
+
+    def to_data(self) -> dict[str, Any]:
+        from pellucid.pgm.formats.discrete import to_data
+
+        return to_data(self)
+
+    @staticmethod
+    def from_data(data: object) -> "Network":
+        from pellucid.pgm.formats.discrete import from_data
+
+        return from_data(data)
 
     # The questions import their modules when asked, so that reading a file never loads numba.
     # `memory_mb` overrides the setting PELLUCID_QUERY_MEMORY_MB.
@@ -285,8 +295,71 @@ def require_causal(learned_structure: bool, assume_causal: bool) -> None:
         )
 
 
-def _checked(variable: Variable, parents: Sequence[Variable]) -> tuple[Variable, str]:
-    """The variable with its own read-only table, shaped and normalised, and a note if it moved."""
+def too_many_variables() -> LimitExceededError:
+    return LimitExceededError(f"A network can have {MAX_VARIABLES:,} variables. Split this one.")
+
+
+def describe_row(parents: Mapping[str, Sequence[str]], row: int) -> str:
+    """Which of each parent's states a row of a table is for, like "Rain=no, Hose=low"."""
+    places = np.unravel_index(row, [len(states) for states in parents.values()])
+    return ", ".join(
+        f"{name}={parents[name][place]}" for name, place in zip(parents, places, strict=True)
+    )
+
+
+def _checked(
+    declared: Sequence[Variable], parents: Sequence[Sequence[int]]
+) -> tuple[tuple[Variable, ...], list[str]]:
+    """The variables with read-only tables, shaped and normalised, and notes on those that moved.
+
+    Most tables are so small that a numpy call takes longer than its sums, so all go together.
+    """
+    families = [[declared[parent] for parent in own] for own in parents]
+    shapes = list(map(_shape, declared, families))
+    heights = [math.prod(shape[:-1]) for shape in shapes]
+    first_rows = list(itertools.accumulate(heights, initial=0))
+    entries = np.concatenate([variable.table for variable in declared], axis=None)
+    widths = np.repeat([shape[-1] for shape in shapes], heights)
+    starts = np.cumsum(widths) - widths
+    with np.errstate(invalid="ignore", over="ignore"):
+        sums, nonnegative = (
+            np.add.reduceat(entries, starts),
+            np.minimum.reduceat(entries, starts) >= 0,
+        )
+    drift = np.abs(sums - 1)
+    sound = (drift <= ROW_SUM_TOLERANCE + 1e-12) & nonnegative
+    if not sound.all():
+        place = int(sound.argmin())
+        culprit = bisect.bisect(first_rows, place) - 1
+        name, row = declared[culprit].name, place - first_rows[culprit]
+        given = describe_row({parent.name: parent.states for parent in families[culprit]}, row)
+        fault = f"sum to {sums[place]:.6g}" if nonnegative[place] else "are not all from 0 to 1"
+        raise NodeError(
+            f"The probabilities of {name!r}{given and f' given {given}'} {fault}. "
+            "Correct them so that they sum to 1.",
+            name,
+            row,
+        )
+    # Rows already as near to 1 as floats allow are kept, so that saving and loading is exact.
+    entries /= np.repeat(np.where(drift > 1e-14, sums, 1), widths)
+    entries.flags.writeable = False
+    moved = np.add.reduceat(drift > 1e-6, first_rows[:-1]).tolist()
+    worst = np.maximum.reduceat(drift, first_rows[:-1])
+    variables, notes, start = [], [], 0
+    for position, old in enumerate(declared):
+        table = entries[start : start + old.table.size].reshape(shapes[position])
+        variables.append(Variable(old.name, old.states, old.parents, table))
+        start += table.size
+        if moved[position]:
+            notes.append(
+                f"Renormalised {moved[position]:,} of the {heights[position]:,} rows of "
+                f"{old.name!r} (off by at most {worst[position]:.2g})."
+            )
+    return tuple(variables), notes
+
+
+def _shape(variable: Variable, parents: Sequence[Variable]) -> tuple[int, ...]:
+    """An axis for each parent, then one for the variable. Its table must fit that."""
     name, states = variable.name, variable.states
     if not states or len(set(states)) < len(states):
         raise NodeError(f"{name!r} needs at least one state, each with its own name.", name)
@@ -295,37 +368,12 @@ def _checked(variable: Variable, parents: Sequence[Variable]) -> tuple[Variable,
             f"{name!r} has {len(parents)} parents, and the limit is {MAX_PARENTS}. "
             "Group them under intermediate variables."
         )
-    shape = (*(len(parent.states) for parent in parents), len(states))
-    size = math.prod(shape)
-    if variable.table.shape not in (shape, (size,), (size // len(states), len(states))):
+    shape = (*[len(parent.states) for parent in parents], len(states))
+    rows = math.prod(shape[:-1])
+    if variable.table.shape not in (shape, (rows * len(states),), (rows, len(states))):
         raise NodeError(
-            f"The table of {name!r} needs {size // len(states):,} rows of {len(states)} numbers, "
+            f"The table of {name!r} needs {rows:,} rows of {len(states)} numbers, "
             f"but has the shape {variable.table.shape}. Give a row for each parent combination.",
             name,
         )
-    rows = variable.table.reshape(-1, len(states))
-    with np.errstate(invalid="ignore", over="ignore"):
-        sums = rows.sum(axis=1)
-    drift = np.abs(sums - 1)
-    sound = (drift <= ROW_SUM_TOLERANCE + 1e-12) & (rows >= 0).all(axis=1)
-    if not sound.all():
-        row = int(sound.argmin())
-        labels = zip(parents, np.unravel_index(row, shape[:-1]) if parents else (), strict=True)
-        given = ", ".join(f"{parent.name}={parent.states[state]}" for parent, state in labels)
-        fault = f"sum to {sums[row]:.6g}" if (rows[row] >= 0).all() else "are not all from 0 to 1"
-        raise NodeError(
-            f"The probabilities of {name!r}{given and f' given {given}'} {fault}. "
-            "Correct them so that they sum to 1.",
-            name,
-            row,
-        )
-    # Rows already as near to 1 as floats allow are kept, so that saving and loading is exact.
-    table = (rows / np.where(drift > 1e-14, sums, 1)[:, None]).reshape(shape)
-    table.flags.writeable = False
-    note = ""
-    if moved := np.count_nonzero(drift > 1e-6):
-        note = (
-            f"Renormalised {moved:,} of the {len(rows):,} rows of {name!r} "
-            f"(off by at most {drift.max():.2g})."
-        )
-    return Variable(name, states, variable.parents, np.ascontiguousarray(table)), note
+    return shape

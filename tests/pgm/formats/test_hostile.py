@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import json
 import re
 import tracemalloc
 
@@ -81,6 +82,28 @@ def test_bombs_are_refused_before_they_take_memory(name):
         assert tracemalloc.get_traced_memory()[1] < 50e6
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("name", "piece", "count"),
+    [
+        ("a.yaml", "  v:\n    states: [a]\n", 20_001),
+        ("a.json", '"v": {"states": ["a"]},', 20_001),
+        ("a.json", ",", 50_000_001),
+    ],
+)
+def test_too_large_a_network_is_refused_without_being_parsed(name, piece, count):
+    with pytest.raises(LimitExceededError):
+        read_model(b"]" + piece.encode() * count, name)  # A parser would stop at the bracket.
+
+
+def test_rows_that_merely_end_in_states_are_not_counted_as_variables():
+    states = [f"{number} united states" for number in range(20_001)]
+    variables = {
+        "a": {"states": states, "table": {states[0]: 1}},
+        "b": {"states": ["x"], "parents": "a", "table": {state: [1] for state in states}},
+    }
+    assert len(read_model(json.dumps({"variables": variables}).encode(), "a.json")) == 2
 
 
 def survives(name, text):

@@ -3,7 +3,7 @@ import pytest
 
 from pellucid.errors import PellucidError
 from pellucid.pgm import read_evidence, read_model, read_network
-from pellucid.pgm.formats import is_model_file
+from pellucid.pgm.suffixes import FORMATS, suffix_of
 from tests.outside import outside
 from tests.pgm.formats.samples import assert_same
 
@@ -27,7 +27,7 @@ def test_every_file_opens_or_is_refused_by_name(folder):
         if path.name in REFUSED:
             with pytest.raises(PellucidError, match=REFUSED[path.name]):
                 read_model(path)
-        elif is_model_file(path.name):
+        elif suffix_of(path.name) in FORMATS:
             assert len(read_model(path)) >= 4
 
 

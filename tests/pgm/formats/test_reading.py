@@ -100,6 +100,9 @@ def test_rounded_rows_are_renormalised_and_reported():
         ("a.bif", BIF, "[ 3 ]", "[ 4 ]", "line 7: 'Hose' declares 4 states but lists 3"),
         ("a.bif", BIF, "variable Wet", "variable Rain", "line 9: 'Rain' is declared twice"),
         ("a.bif", BIF, "0.2, 0.8;", "0.2, 0.8", "line 13: Unexpected"),
+        ("a.bif", BIF, "0.1;\n}", "0.1;", "line 24: Unexpected end of the file"),
+        ("a.bif", BIF, "0.1, 0.9", "0.1, x", "line 18: Expected numbers for 'Wet'"),
+        ("a.bif", BIF, "table 0.2", "default 1 0; default 0.2", "line 13: 'Rain' has two defaults"),
         ("a.net", HUGIN, "0.2 0.8", "2 8", "line 5: .*'Rain' sum to 10"),
         ("a.net", HUGIN, "(0 1)", "", "line 7: The table of 'Wet' has 10 numbers"),
         ("a.xml", XMLBIF, "0.5 0.3 0.2", "0.5 x 0.2", "line 9: Expected numbers for 'Hose'"),
@@ -167,6 +170,19 @@ def test_other_tools_gaussian_networks(name, text):
     network = read(text, name)
     np.testing.assert_allclose(network.mean, [-1.5, 2.45])
     np.testing.assert_allclose(network.covariance, [[4, -1.2], [-1.2, 0.61]])
+
+
+def test_a_row_cannot_give_one_state_two_numbers():
+    with pytest.raises(InvalidInputError, match=r"line 2: .*'YES', a state of 'a', is given twice"):
+        read("variables:\n  a: {states: [yes, no], table: {yes: 0.5, YES: 1}}", "a.yaml")
+
+
+@pytest.mark.parametrize("value", ["true", "false"])
+def test_the_mark_of_learned_arrows_is_read_by_its_value(value):
+    bif = BIF.replace("{", f"{{ property learned_structure {value};", 1)
+    hugin = HUGIN.replace("{", f'{{ learned_structure = "{value}";', 1)
+    marks = {read(bif, "a.bif").learned_structure, read(hugin, "a.net").learned_structure}
+    assert marks == {value == "true"}
 
 
 def test_a_lone_parent_needs_no_brackets():

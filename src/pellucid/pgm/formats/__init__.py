@@ -2,26 +2,23 @@
 
 import contextlib
 import gzip
-import importlib
-import json
 import os
+import pkgutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from pellucid.errors import InvalidInputError, PellucidError, UnsupportedError, writing
-from pellucid.pgm.formats import export, plain, uai
-from pellucid.pgm.formats.draft import LineError
-from pellucid.pgm.formats.kinds import KINDS, facts_of, kind_of, model_from_data, model_to_data
-from pellucid.pgm.formats.source import Source, read_bytes, source_name, suffix_of
-from pellucid.pgm.network import Network, NodeError
+from pellucid.pgm.formats import uai
+from pellucid.pgm.formats.kinds import facts_of, kind_of
+from pellucid.pgm.formats.source import Source, read_bytes, source_name
+from pellucid.pgm.network import Network
+from pellucid.pgm.suffixes import FORMATS, suffix_of
 from pellucid.text import decode_text
 
 __all__ = [
-    "KINDS",
     "export_model",
     "facts_of",
-    "is_model_file",
     "kind_of",
     "read_evidence",
     "read_model",
@@ -29,42 +26,21 @@ __all__ = [
     "write_model",
 ]
 
-# The module whose `read(text)` reads each of other tools' formats.
-_READERS = {
-    ".bif": "bif",
-    ".net": "hugin",
-    ".uai": "uai",
-    **dict.fromkeys([".xml", ".xmlbif", ".bifxml", ".xbif", ".xdsl"], "markup"),
-}
-_LOADERS = {".yaml": plain.load_yaml, ".yml": plain.load_yaml, ".json": plain.load_json}
-_EXPORTERS = {".bif": export.bif_text, ".net": export.hugin_text}
-
-
-def is_model_file(name: str) -> bool:
-    """Whether the name's suffix is that of a probabilistic model."""
-    return suffix_of(name) in _READERS | _LOADERS
-
 
 def read_model(source: Source, name: str | None = None) -> Any:
     """A model of any kind, from a path, or from bytes and the `name` of their file."""
     name = source_name(source, name)
     data, suffix = read_bytes(source, name), suffix_of(name)
-    if not is_model_file(name):
+    if suffix not in FORMATS:
         raise UnsupportedError(
             f"The suffix of {name} does not say its format. "
-            f"End the name in one of: {', '.join(_READERS | _LOADERS)}."
+            f"End the name in one of: {', '.join(FORMATS)}."
         )
     text = _text(data, name)
+    # Weka and JavaBayes also save XML under the suffix .bif.
+    reader = FORMATS[".xml" if text.lstrip().startswith("<") else suffix].reader
     with _blaming(name):
-        if suffix in _READERS:
-            # Weka and JavaBayes also save XML under the suffix .bif.
-            module = "markup" if text.lstrip().startswith("<") else _READERS[suffix]
-            return importlib.import_module(f"{__name__}.{module}").read(text)
-        try:
-            return model_from_data(_LOADERS[suffix](text))
-        except NodeError as error:
-            line = plain.line_of(text, "cpds", "variables", error.variable)
-            raise LineError(line, str(error)) from None
+        return pkgutil.resolve_name(f"{__name__}.{reader}")(text)
 
 
 def read_network(source: Source, name: str | None = None) -> Network:
@@ -98,19 +74,17 @@ def write_model(model: Any, path: str | os.PathLike[str]) -> list[str]:
 
 def export_model(model: Any, name: str) -> tuple[bytes, list[str]]:
     """The bytes of a file of this name, and the notes that `write_model` would return."""
-    suffix, notes = suffix_of(name), list[str]()
-    exporters = _EXPORTERS if isinstance(model, Network) else {}
-    if suffix in exporters:
-        text, notes = exporters[suffix](model)
-    elif suffix == ".json":
-        text = json.dumps(model_to_data(model), allow_nan=False) + "\n"
-    elif suffix in _LOADERS:
-        text = plain.dump_yaml(model_to_data(model))
-    else:
+    writers = {
+        suffix: known.writer
+        for suffix, known in FORMATS.items()
+        if known.writer and (known.every_kind or isinstance(model, Network))
+    }
+    if (writer := writers.get(suffix_of(name))) is None:
         raise UnsupportedError(
             f"A model of the kind {kind_of(model)!r} cannot be saved as {name}. "
-            f"End the name in one of: {', '.join([*_LOADERS, *exporters])}."
+            f"End the name in one of: {', '.join(writers)}."
         )
+    text, notes = pkgutil.resolve_name(f"{__name__}.{writer}")(model)
     data = text.encode()
     return gzip.compress(data, 6, mtime=0) if name.lower().endswith(".gz") else data, notes
 
@@ -118,7 +92,8 @@ def export_model(model: Any, name: str) -> tuple[bytes, list[str]]:
 def _text(data: bytes, name: str) -> str:
     if not data.strip():
         raise InvalidInputError(f"{name} is empty. Check that it was saved in full.")
-    return decode_text(data, name).replace("\r\n", "\n").replace("\r", "\n")
+    text = decode_text(data, name)
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 @contextlib.contextmanager

@@ -1,115 +1,175 @@
 """The Bayesian Interchange Format, as bnlearn, JavaBayes, aGrUM and pgmpy write it."""
 
 import re
+from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any
 
-from pellucid.pgm.formats.draft import Definition, Draft, LabelledRows, LineError, not_modelled
-from pellucid.pgm.formats.grammar import QUOTED, parse, unquote, without_comments
+from pellucid.pgm.formats.draft import Draft, LabelledRows, LineError, not_modelled
+from pellucid.pgm.formats.words import (
+    LEARNED_PROPERTY,
+    QUOTED,
+    check_block_count,
+    unexpected,
+    unquote,
+    without_comments,
+)
 from pellucid.pgm.network import Network
 
-LEARNED_PROPERTY = "learned_structure"
-
-# A run of rows, or a list of names, is one token: a token for each number is 30 times slower.
+# Blocks do not nest, so one pattern reads any statement. A lark grammar took most of the time.
+_NAME = rf'(?:{QUOTED}|[^\s"{{}}()\[\];,|]++)'
 _NAMES = rf'(?:[^"();{{}}]++|{QUOTED})*+'
-_LABELS = rf"\({_NAMES}\)"
-_GRAMMAR = rf"""
-start: (network | variable | probability)*
-network: "network"i NAME* "{{" PROPERTY* "}}" ";"?
-variable: "variable"i NAME "{{" (type | PROPERTY)* "}}" ";"?
-type: "type"i NAME SIZE? STATES? ";"?
-probability: "probability"i FAMILY "{{" (ROWS | TABLE | DEFAULT | PROPERTY)* "}}" ";"?
-
-NAME: /{QUOTED}|[^\s"{{}}()\[\];,|]+/
-SIZE: /\[\s*[0-9]{{1,9}}\s*\]/
-STATES: /\{{(?:[^"{{}}]++|{QUOTED})*+\}}/
-FAMILY: /{_LABELS}/
-ROWS: /(?:{_LABELS}[^;(){{}}]*+;\s*+)++/
-TABLE: /table\b[^;(){{}}]*+;/i
-DEFAULT: /default\b[^;(){{}}]*+;/i
-PROPERTY.2: /property\b(?:[^";\n]++|{QUOTED})*+;?/i
-%ignore /\s+/
-"""
-_ROW = re.compile(rf"(\(({_NAMES})\)([^;]*);\s*)")
+_NUMBERS = r"[^;(){}]*+"
+_STATEMENT = re.compile(
+    rf"""(?:
+      (?P<row>          \( (?P<labels>{_NAMES}) \) (?P<numbers>{_NUMBERS}) ; )
+    | (?P<end>          \}} \s*+ ;? )
+    | (?P<probability>  (?i:probability) \s*+ \( (?P<family>{_NAMES}) \) \s*+ \{{ )
+    | (?P<variable>     (?i:variable)\b \s*+ (?P<name>{_NAME}) \s*+ \{{ )
+    | (?P<type>         (?i:type)\b \s*+ (?P<kind>{_NAME}) \s*+
+                        (?: \[ \s*+ (?P<size>[0-9]{{1,9}}) \s*+ \] \s*+ )?
+                        (?: \{{ (?P<states>(?:[^"{{}}]++|{QUOTED})*+) \}} \s*+ )? ;? )
+    | (?i:table)\b      (?P<table>{_NUMBERS}) ;
+    | (?i:default)\b    (?P<default>{_NUMBERS}) ;
+    | (?i:property)\b   (?P<property>(?:[^";\n]++|{QUOTED})*+) ;?
+    | (?i:network)\b    (?P<network>(?:\s*+{_NAME})*+) \s*+ \{{
+    | \S | \Z
+    ) \s*+""",
+    re.VERBOSE,
+)
+_CONTENTS: dict[str | None, set[str]] = {
+    "network": {"property"},
+    "variable": {"type", "property"},
+    "probability": {"row", "table", "default", "property"},
+}
 _WORD = re.compile(rf'{QUOTED}|[^\s",|]+')
+
+Statement = re.Match[str]  # Its `lastgroup` says which kind.
 
 
 def read(text: str) -> Network:
     if "//" in text or "/*" in text:
         text = without_comments(text, r"//.*|/\*(?s:.*?)(?:\*/|\Z)")
-    draft = Draft()
-    splitters = cache(_names), cache(_words)  # Large networks repeat most of their rows.
-    block: Any
-    for block in parse(_GRAMMAR, text, "BIF").children:
-        if block.data == "network":
-            names = [unquote(token) for token in block.children if token.type == "NAME"]
-            draft.name = " ".join(names)
-            draft.learned_structure = any(
-                LEARNED_PROPERTY in t for t in block.children[len(names) :]
+    check_block_count(text)
+    # Positions in the text stand in for lines, which are counted only for a fault.
+    try:
+        return _Reader().read(text)
+    except LineError as error:
+        raise LineError(_line(text, error.line), error.message) from None
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.draft = Draft()
+        # Large networks repeat most of their rows.
+        self.labels, self.numbers = cache(_names), cache(_numbers)
+
+    def read(self, text: str) -> Network:
+        for head, body in _blocks(text):
+            if head.lastgroup == "probability":
+                self.define(head, body)
+            elif head.lastgroup == "variable":
+                self.declare(head, body)
+            else:
+                self.draft.name = " ".join(_words(head["network"]))
+                marks = (_words(line["property"]) for line in body)
+                self.draft.learned_structure = [LEARNED_PROPERTY, "true"] in marks
+        return self.draft.build()
+
+    def declare(self, head: Statement, body: list[Statement]) -> None:
+        node = unquote(head["name"])
+        types = [statement for statement in body if statement.lastgroup == "type"]
+        if len(types) != 1:
+            raise LineError(
+                head.start(), f"{node!r} needs one type, like: type discrete [2] {{ yes, no }};"
             )
-        elif block.data == "variable":
-            _declare(draft, *block.children)
-        else:
-            _define(draft, *splitters, *block.children)
-    return draft.build()
+        [declared] = types
+        if (kind := declared["kind"]).lower() != "discrete":
+            line = _line(head.string, declared.start())
+            raise not_modelled(line, node, f"of the type {kind[:40]!r}")
+        size = int(declared["size"] or 0)
+        states = self.labels(declared["states"] or "", size)
+        if size and size != len(states):
+            raise LineError(
+                declared.start(),
+                f"{node!r} declares {size:,} states but lists {len(states)}. Make them agree.",
+            )
+        self.draft.declare(node, states, head.start())
 
-
-def _declare(draft: Draft, name: Any, *parts: Any) -> None:
-    node = unquote(name)
-    types = [part.children for part in parts if not isinstance(part, str)]
-    if len(types) != 1:
-        raise LineError(
-            name.line, f"{node!r} needs one type, like: type discrete [2] {{ yes, no }};"
-        )
-    kind, *details = types[0]
-    if kind.lower() != "discrete":
-        raise not_modelled(kind.line, node, f"of the type {kind[:40]!r}")
-    inside = {token.type: token[1:-1] for token in details}
-    states = _names(inside.get("STATES", ""), size := int(inside.get("SIZE", 0)))
-    if size and size != len(states):
-        raise LineError(
-            kind.line,
-            f"{node!r} declares {size:,} states but lists {len(states)}. Make them agree.",
-        )
-    draft.declare(node, states, name.line)
-
-
-def _define(
-    draft: Draft, split_labels: Any, split_numbers: Any, family: Any, *entries: Any
-) -> None:
-    if not (names := [unquote(word) for word in _WORD.findall(family[1:-1])]):
-        raise LineError(family.line, "This table names no variable. Write: probability ( A | B ).")
-    node, *parents = names
-    table = LabelledRows(draft, node, parents)
-    for entry in entries:
-        if entry.type == "ROWS":
-            line = entry.line
-            for row, labels, numbers in _ROW.findall(entry):
-                table.rows.append(
-                    (split_labels(labels, len(parents)), split_numbers(numbers), line)
+    def define(self, head: Statement, body: list[Statement]) -> None:
+        if not (family := _words(head["family"])):
+            raise LineError(
+                head.start(), "This table names no variable. Write: probability ( A | B )."
+            )
+        node, *parents = family
+        table, flat = LabelledRows(), False
+        for statement in body:
+            kind = statement.lastgroup
+            if kind == "row":
+                labels = self.labels(statement["labels"], len(parents))
+                table.rows.append((labels, self.numbers(statement["numbers"]), statement.start()))
+            elif kind == "table":
+                flat, numbers = True, _numbers(statement["table"])
+                self.draft.define_flat(
+                    node, parents, numbers, statement.start(), child_slowest=True
                 )
-                line += row.count("\n")
-        elif entry.type == "TABLE":
-            words = _words(entry[len("table") : -1])
-            draft.define_flat(node, parents, words, entry.line, child_slowest=True)
-        elif entry.type == "DEFAULT":
-            table.default = _words(entry[len("default") : -1])
-        elif function := re.match(r"property\s+(function\s+\w+)", entry):
-            # Its rows are parameters of a formula, and tools disagree on which.
-            raise not_modelled(entry.line, node, f"given by {function[1]!r} and not by its rows")
-    if table.rows or not any(entry.type == "TABLE" for entry in entries):
-        draft.define(node, Definition(parents, family.line, table.fill, table.row_line))
+            elif kind == "default":
+                if table.default is not None:
+                    raise LineError(statement.start(), f"{node!r} has two defaults. Remove one.")
+                table.default = _numbers(statement["default"])
+            elif function := re.match(r"\s+(function\s+\w+)", statement["property"]):
+                # Its rows are parameters of a formula, and tools disagree on which.
+                line = _line(head.string, statement.start())
+                raise not_modelled(line, node, f"given by {function[1]!r} and not by its rows")
+        if table.rows or not flat:
+            self.draft.define_rows(node, parents, table, head.start())
 
 
-def _words(numbers: str) -> list[str]:
-    return numbers.replace(",", " ").split()
+def _blocks(text: str) -> Iterator[tuple[Statement, list[Statement]]]:
+    """The statement that opens each block, and those within it."""
+    statements = _STATEMENT.finditer(text)
+    for head in statements:
+        if not head[0]:  # The end of the file.
+            return
+        if (allowed := _CONTENTS.get(head.lastgroup)) is None:
+            raise _stray(head)
+        body = []
+        for statement in statements:
+            if statement.lastgroup in allowed:
+                body.append(statement)
+            elif statement.lastgroup == "end":
+                break
+            else:
+                raise _stray(statement)
+        yield head, body
+
+
+def _stray(statement: Statement) -> LineError:
+    start = statement.start()
+    return unexpected(start, statement.string[start : start + 40], "BIF")
+
+
+def _line(text: str, position: int) -> int:
+    """The end of the file is on its last line that is not blank."""
+    return text.count("\n", 0, min(position, len(text.rstrip()))) + 1
+
+
+def _numbers(text: str) -> Sequence[object]:
+    words = text.replace(",", " ").split()
+    try:
+        return list(map(float, words))
+    except ValueError:
+        return words  # The draft says what is wrong with them.
+
+
+def _words(text: str) -> list[str]:
+    return [unquote(word) for word in _WORD.findall(text)]
 
 
 def _names(text: str, expected: int) -> list[str]:
     """Names parted by commas or spaces. Between commas, a name can have spaces of its own."""
     if '"' in text:
-        return [unquote(word) for word in _WORD.findall(text)]
-    names = _words(text)
+        return _words(text)
+    names = text.replace(",", " ").split()
     if len(names) > expected and (expected or "," in text):
         return [name.strip() for name in text.split(",")]
     return names

@@ -1,6 +1,7 @@
 """What every network reader shares: declarations with their lines, made into a network."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,6 +17,8 @@ from pellucid.pgm.network import (
     Network,
     NodeError,
     Variable,
+    describe_row,
+    too_many_variables,
 )
 from pellucid.pgm.parameters import Floats
 
@@ -41,24 +44,16 @@ def not_modelled(line: int, name: str, what: str) -> UnsupportedError:
     )
 
 
-def too_many_variables() -> LimitExceededError:
-    return LimitExceededError(f"A network can have {MAX_VARIABLES:,} variables. Split this one.")
-
-
-def numbers(words: Sequence[object], node: str) -> Floats:
+def flat_table(node: str, words: Sequence[object], child_slowest: bool, shape: Shape) -> Floats:
+    """A table written as one run of numbers, with the last parent varying faster than the first."""
     try:
-        return np.array(words, np.float64)
+        values = np.array(words, np.float64)
     except (ValueError, TypeError, OverflowError) as error:
         raise NodeError(
             f"Expected numbers for {node!r}, in rows of one length ({str(error)[:120]}). "
             "Write them like 0.25.",
             node,
         ) from None
-
-
-def flat_table(node: str, words: Sequence[object], child_slowest: bool, shape: Shape) -> Floats:
-    """A table written as one run of numbers, with the last parent varying faster than the first."""
-    values = numbers(words, node)
     if values.size != math.prod(shape):
         raise NodeError(
             f"The table of {node!r} has {values.size:,} numbers, but its states and parents "
@@ -83,7 +78,7 @@ class Draft:
     name: str = ""
     learned_structure: bool = False
     notes: list[str] = field(default_factory=list)
-    states: dict[str, Sequence[str]] = field(default_factory=dict)
+    states: dict[str, Names] = field(default_factory=dict)
     lines: dict[str, int] = field(default_factory=dict)
     definitions: dict[str, Definition] = field(default_factory=dict)
 
@@ -96,7 +91,7 @@ class Draft:
             raise LineError(line, f"{node!r} needs at least one state, each with its own name.")
         if len(self.states) == MAX_VARIABLES:
             raise too_many_variables()
-        self.states[node], self.lines[node] = states, line
+        self.states[node], self.lines[node] = Names(states, f"state of {node!r}"), line
 
     def define(self, node: str, definition: Definition) -> None:
         if node in self.definitions:
@@ -114,14 +109,22 @@ class Draft:
         fill = partial(flat_table, node, words, child_slowest)
         self.define(node, Definition(parents, line, fill))
 
+    def define_rows(
+        self, node: str, parents: Sequence[str], table: "LabelledRows", line: int
+    ) -> None:
+        def fill(shape: Shape) -> Floats:
+            return table.fill(node, [(name, self.states[name]) for name in parents], shape)
+
+        self.define(node, Definition(parents, line, fill, table.row_line))
+
     def build(self) -> Network:
         shapes = self._shapes()
         try:
-            variables = [
-                Variable(node, states, definition.parents, definition.fill(shapes[node]))
-                for node, states in self.states.items()
-                for definition in [self.definitions[node]]
-            ]
+            variables = []
+            for node, states in self.states.items():
+                definition = self.definitions[node]
+                table = definition.fill(shapes[node])
+                variables.append(Variable(node, states.exact, definition.parents, table))
             return Network(variables, self.name, self.learned_structure, self.notes)
         except NodeError as error:
             culprit = self.definitions[error.variable]
@@ -139,7 +142,7 @@ class Draft:
                         f"The table of {node!r} names {name!r}, which is not declared. "
                         + suggest(name, self.states),
                     )
-            shapes[node] = tuple(len(self.states[name]) for name in family)
+            shapes[node] = tuple([len(self.states[name].exact) for name in family])
             entries += math.prod(shapes[node][: MAX_PARENTS + 1])
             if entries > MAX_TABLE_ENTRIES or len(definition.parents) > MAX_PARENTS:
                 raise LimitExceededError(
@@ -156,59 +159,49 @@ class Draft:
 class LabelledRows:
     """A table whose rows say which parent states they are for, in any order."""
 
-    def __init__(self, draft: Draft, node: str, parents: Sequence[str]) -> None:
-        self._draft, self._node, self._parents = draft, node, parents
+    def __init__(self) -> None:
         self.rows: list[tuple[Sequence[str], Sequence[object], int]] = []  # Labels, words, line.
         self.default: Sequence[object] | None = None
-        self._lines: dict[int, int] = {}
+        self._places: list[int] = []  # Of each row, in the table.
 
-    def row_line(self, row: int) -> int | None:
-        return self._lines.get(row)
+    def row_line(self, place: int) -> int | None:
+        return self.rows[self._places.index(place)][2] if place in self._places else None
 
-    def fill(self, shape: Shape) -> Floats:
-        node, width, count = self._node, shape[-1], math.prod(shape[:-1])
+    def fill(self, node: str, parents: Sequence[tuple[str, Names]], shape: Shape) -> Floats:
+        width, count = shape[-1], math.prod(shape[:-1])
         for labels, words, line in self.rows:
-            if len(labels) != len(self._parents) or len(words) != width:
+            if len(labels) != len(parents) or len(words) != width:
                 raise LineError(
                     line,
                     f"A row of {node!r} has {len(labels)} parent states and {len(words)} "
-                    f"numbers. It needs {len(self._parents)} and {width}.",
+                    f"numbers. It needs {len(parents)} and {width}.",
                 )
-        all_labels, all_words, lines = zip(*self.rows, strict=True) if self.rows else ((), (), ())
-        places = np.zeros(len(lines), np.intp)
-        for parent, size, column in zip(
-            self._parents, shape, zip(*all_labels, strict=True), strict=False
-        ):
-            places = places * size + self._positions(parent, column, lines)
-        self._lines = dict(zip(places.tolist(), lines, strict=True))
-        if len(self._lines) < len(lines):
-            labels, _, line = self.rows[np.flatnonzero(np.bincount(places)[places] > 1)[-1]]
+        places = self._places = self._place_rows(node, [states for _, states in parents])
+        placed = {place: row[1] for place, row in zip(places, self.rows, strict=True)}
+        if len(placed) < len(places):
+            [(place, _)] = Counter(places).most_common(1)
+            labels, _, line = self.rows[places.index(place, places.index(place) + 1)]
             raise LineError(line, f"{node!r} has two rows for ({', '.join(labels)}). Remove one.")
-        if self.default is None and len(self._lines) < count:
-            raise self._missing_row(shape)
-        table = np.empty((count, width))
-        if self.default is not None:
-            table[:] = flat_table(node, self.default, False, (width,))
-        table[places] = flat_table(node, all_words, False, (len(lines), width))
+        if len(placed) == count:
+            return flat_table(node, [placed[place] for place in range(count)], False, shape)
+        if self.default is None:
+            missing = next(place for place in range(count) if place not in placed)
+            given = describe_row({name: list(states.exact) for name, states in parents}, missing)
+            fault = f"has no row for {given}. Add it, or a default row."
+            raise NodeError(
+                f"The table of {node!r} {fault if placed else 'is empty. Fill it in.'}", node
+            )
+        table = np.repeat(flat_table(node, self.default, False, (width,)), count, axis=0)
+        table[places] = flat_table(node, list(placed.values()), False, (len(placed), width))
         return table
 
-    def _positions(self, parent: str, labels: Sequence[str], lines: Sequence[int]) -> list[int]:
-        states, position = Names(self._draft.states[parent], f"state of {parent!r}"), {}
-        for label in dict.fromkeys(labels):
-            try:
-                position[label] = states.index(label)
-            except InvalidInputError as error:
-                message = f"In the table of {self._node!r}: {error}"
-                raise LineError(lines[labels.index(label)], message) from None
-        return [position[label] for label in labels]
-
-    def _missing_row(self, shape: Shape) -> NodeError:
-        if not self.rows:
-            return NodeError(f"The table of {self._node!r} is empty. Fill it in.", self._node)
-        row = next(row for row in range(len(self._lines) + 1) if row not in self._lines)
-        states = zip(self._parents, map(int, np.unravel_index(row, shape[:-1])), strict=True)
-        given = ", ".join(f"{name}={self._draft.states[name][state]}" for name, state in states)
-        return NodeError(
-            f"The table of {self._node!r} has no row for {given}. Add it, or a default row.",
-            self._node,
-        )
+    def _place_rows(self, node: str, parents: Sequence[Names]) -> list[int]:
+        places = [0] * len(self.rows)
+        for axis, states in enumerate(parents):
+            size = len(states.exact)
+            for row, (labels, _, line) in enumerate(self.rows):
+                try:
+                    places[row] = places[row] * size + states.index(labels[axis])
+                except InvalidInputError as error:
+                    raise LineError(line, f"In the table of {node!r}: {error}") from None
+        return places

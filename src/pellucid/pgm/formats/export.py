@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from pellucid.pgm.formats.bif import LEARNED_PROPERTY
+from pellucid.pgm.formats.words import LEARNED_PROPERTY
 from pellucid.pgm.network import Network, Variable
 
 # The names that both pyAgrum and pgmpy take. Neither reads a quoted name in BIF.
@@ -22,7 +22,7 @@ _KEYWORDS = {
 _SIGNS = {"<": "lt_", ">": "gt_", "=": "eq_", "+": "_plus", "%": "_pct"}
 
 
-def bif_text(network: Network) -> tuple[str, list[str]]:
+def write_bif(network: Network) -> tuple[str, list[str]]:
     """The file, and a note for each name that the format made us change."""
     network, notes = _portable(network, _BIF_WORD, _BIF_STATE)
     lines = [f"network {network.name} {{"]
@@ -42,7 +42,7 @@ def bif_text(network: Network) -> tuple[str, list[str]]:
     return "\n".join(lines) + "\n", notes
 
 
-def hugin_text(network: Network) -> tuple[str, list[str]]:
+def write_hugin(network: Network) -> tuple[str, list[str]]:
     """The file, and a note for each name that the format made us change."""
     network, notes = _portable(network, _WORD, _HUGIN_STATE)
     lines = ["net", "{", f'  name = "{network.name}";']

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from pellucid.errors import InvalidInputError
-from pellucid.pgm.formats.own import Header, header_data
+from pellucid.pgm.formats.discrete import Header, header_data
 from pellucid.pgm.formats.plain import structured
 from pellucid.pgm.gaussian import GaussianNetwork, GaussianVariable, require_dimensions
 from pellucid.pgm.network import NodeError

@@ -3,11 +3,20 @@
 import itertools
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from pellucid.pgm.formats.bif import LEARNED_PROPERTY
+from lark import Lark, UnexpectedCharacters, UnexpectedToken
+
 from pellucid.pgm.formats.draft import Draft, LineError, not_modelled
-from pellucid.pgm.formats.grammar import QUOTED, parse, unquote, without_comments
+from pellucid.pgm.formats.words import (
+    LEARNED_PROPERTY,
+    QUOTED,
+    check_block_count,
+    unexpected,
+    unquote,
+    without_comments,
+)
 from pellucid.pgm.network import Network, NodeError
 
 if TYPE_CHECKING:
@@ -40,15 +49,14 @@ def read(text: str) -> "Network | GaussianNetwork":
     draft = Draft()
     continuous: dict[str, int] = {}
     potentials: list[Potential] = []
-    block: Any
-    for block in parse(_GRAMMAR, without_comments(text, "%.*"), "Hugin").children:
+    for block in _blocks(without_comments(text, "%.*")):
         if isinstance(block, str) or block.data == "attribute":
             continue
         *head, body = block.children
         attributes = {str(item.children[0]): item.children[1][1:-1] for item in body.children}
         if block.data == "net":
             draft.name = unquote(attributes.get("name", "").strip())
-            draft.learned_structure = LEARNED_PROPERTY in attributes
+            draft.learned_structure = attributes.get(LEARNED_PROPERTY, "").strip() == '"true"'
         elif block.data == "instance":
             raise not_modelled(head[0].line, str(head[0]), "an instance of another network")
         elif block.data == "potential":
@@ -65,10 +73,25 @@ def read(text: str) -> "Network | GaussianNetwork":
         node, line = next(iter(continuous.items()))
         raise not_modelled(line, node, "a continuous node among discrete ones")
     if continuous:
-        return _gaussian(draft.name, continuous, potentials)
+        return _gaussian(draft, continuous, potentials)
     for node, parents, data, line in potentials:
         draft.define_flat(node, parents, data.replace("(", " ").replace(")", " ").split(), line)
     return draft.build()
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(_GRAMMAR, parser="lalr")
+
+
+def _blocks(text: str) -> list[Any]:
+    check_block_count(text)
+    try:
+        return _parser().parse(text).children
+    except UnexpectedToken as error:
+        raise unexpected(error.line, error.token, "Hugin") from None
+    except UnexpectedCharacters as error:
+        raise unexpected(error.line, text[error.pos_in_stream :], "Hugin") from None
 
 
 def _potential(family: Any, attributes: Attributes) -> Potential:
@@ -97,7 +120,9 @@ def _states(attributes: Attributes) -> list[str]:
     return values or [str(index) for index in range(len(labels))]
 
 
-def _gaussian(name: str, lines: dict[str, int], potentials: list[Potential]) -> "GaussianNetwork":
+def _gaussian(
+    draft: Draft, lines: dict[str, int], potentials: list[Potential]
+) -> "GaussianNetwork":
     from pellucid.pgm.gaussian import GaussianNetwork, GaussianVariable
 
     variables = {}
@@ -116,7 +141,9 @@ def _gaussian(name: str, lines: dict[str, int], potentials: list[Potential]) -> 
         if node not in variables:
             raise LineError(line, f"{node!r} has no potential. Give it one.")
     try:
-        return GaussianNetwork([variables[node] for node in lines], name)
+        return GaussianNetwork(
+            [variables[node] for node in lines], draft.name, draft.learned_structure
+        )
     except NodeError as error:
         raise LineError(lines[error.variable], str(error)) from None
 

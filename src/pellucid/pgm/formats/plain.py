@@ -1,8 +1,10 @@
 """YAML and JSON as plain data, within limits."""
 
+import contextlib
 import json
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -102,18 +104,24 @@ def load_yaml(text: str) -> Any:
     return documents[0]
 
 
-def line_of(text: str, *path: str) -> int:
-    """The line of the last key on a path into YAML or JSON that has already been loaded."""
-    line = 1
-    try:
-        node = yaml.compose(text.replace("\t", " "), yaml.CSafeLoader)
-    except yaml.YAMLError:
-        return line
-    for step in path:
-        for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
-            if key.value == step:
-                node, line = value, key.start_mark.line + 1
-    return line
+def line_of(text: str, sections: Collection[str], key: str) -> int:
+    """The line of `key` within a top-level section of YAML or JSON that has been loaded."""
+    counts: list[int] = []  # Of the keys and values begun so far, at each level.
+    section = ""
+    with contextlib.suppress(yaml.YAMLError):  # Not quite all JSON is YAML.
+        for event in yaml.parse(text.replace("\t", " "), yaml.CSafeLoader):
+            if isinstance(event, yaml.NodeEvent) and counts:
+                counts[-1] += 1
+            if isinstance(event, yaml.CollectionStartEvent):
+                counts.append(0)
+            elif isinstance(event, yaml.CollectionEndEvent):
+                counts.pop()
+            elif isinstance(event, yaml.ScalarEvent) and counts and counts[-1] % 2:
+                if len(counts) == 1:
+                    section = event.value
+                elif len(counts) == 2 and section in sections and event.value == key:
+                    return event.start_mark.line + 1
+    return 1
 
 
 def dump_yaml(data: object) -> str:

@@ -4,9 +4,10 @@ import gzip
 import io
 import os
 import zlib
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from pellucid.errors import InvalidInputError, LimitExceededError, NotFoundError
+from pellucid.pgm.suffixes import suffix_of as suffix_of
 
 MAX_MODEL_BYTES = 128 * 2**20
 MAX_GZIP_RATIO = 250  # Real files shrink up to about 100-fold, bombs about 1,000-fold.
@@ -20,11 +21,6 @@ Source = str | os.PathLike[str] | bytes
 def source_name(source: Source, name: str | None) -> str:
     """What messages call the file, and whose suffix says its format."""
     return name or ("the upload" if isinstance(source, bytes) else Path(source).name)
-
-
-def suffix_of(name: str) -> str:
-    """The suffix that says the format: `.bif` for `Alarm.BIF.gz`."""
-    return PurePath(name.lower().removesuffix(".gz")).suffix
 
 
 def check_unpacking(unpacked: int, packed: int, name: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from pellucid.errors import InvalidInputError
-from pellucid.pgm.formats.draft import Definition, Draft, LabelledRows, LineError
+from pellucid.pgm.formats.draft import Draft, LabelledRows, LineError
 from pellucid.pgm.formats.plain import structured
 from pellucid.pgm.names import Names
 from pellucid.pgm.network import Network, NodeError
@@ -32,7 +32,7 @@ class Header(msgspec.Struct, forbid_unknown_fields=True):
     learned_structure: bool = False
 
 
-def network_from_data(data: object) -> Network:
+def from_data(data: object) -> Network:
     header = structured(data, Header)
     draft = Draft(header.name, header.learned_structure)
     # Plain data has no lines, so each variable's number stands in until a fault needs its name.
@@ -59,18 +59,17 @@ def _add(draft: Draft, node: str, data: object, number: int) -> None:
 
 def _define(draft: Draft, node: str, variable: _Variable, number: int) -> None:
     parents = [variable.parents] if isinstance(variable.parents, str) else variable.parents
-    table = variable.table
-    states = Names(draft.states[node], f"state of {node!r}")
+    table, states = variable.table, draft.states[node]
     if table is not None and (isinstance(table, list) or not parents):
         draft.define_flat(node, parents, _row(table, states), number)
         return
-    rows = LabelledRows(draft, node, parents)
+    rows = LabelledRows()
     for key, row in (table or {}).items():
         labels = [label.strip() for label in key.split(",")] if len(parents) > 1 else [key]
         rows.rows.append((labels, _row(row, states), number))
     if variable.default is not None:
         rows.default = _row(variable.default, states)
-    draft.define(node, Definition(parents, number, rows.fill))
+    draft.define_rows(node, parents, rows, number)
 
 
 def _row(row: object, states: Names) -> Sequence[object]:
@@ -79,11 +78,11 @@ def _row(row: object, states: Names) -> Sequence[object]:
         return row
     if not isinstance(row, dict):
         raise InvalidInputError("Write each row as a list, like [0.2, 0.8].")
-    by_position = {states.index(state): value for state, value in row.items()}
+    by_position = states.by_position(row)
     return [by_position.get(position, 0) for position in range(len(states.exact))]
 
 
-def network_to_data(network: Network) -> dict[str, Any]:
+def to_data(network: Network) -> dict[str, Any]:
     variables: dict[str, Any] = {}
     for variable in network.variables:
         axes = [network[parent].states for parent in variable.parents]
