@@ -10,7 +10,7 @@ from PIL import Image
 from pellucid import Client
 from pellucid.cli import attack, evaluate
 from pellucid.errors import InvalidInputError, LimitExceededError
-from pellucid.explain import DetectedBox, explain
+from pellucid.explain import DetectedBox, Weighted, explain
 from pellucid.handlers import explain as handler
 from pellucid.v1 import explain_pb2 as pb
 from pellucid.v1.attack_pb2 import AttackResponse
@@ -194,6 +194,17 @@ def test_a_worker_gives_what_the_library_gives(method, client, catalog_model, fi
     assert why.overlay().size == (128, 96)
 
 
+def test_a_weighted_sum_reaches_a_worker(stack_cli, catalog_model, files, tmp_path):
+    np.save(tmp_path / "weights.npy", weights := [0, 1, -1, 0])
+    arguments = ["explain", catalog_model, files / "scene.png", "--signed", "--target", "ant"]
+    arguments += ["--weights", tmp_path / "weights.npy"]
+    assert "sum of logits " in stack_cli(*arguments, "--values", tmp_path / "maps.npy").stdout
+    model = load_model(files / "classifier.onnx")
+    expected = explain(model, scene(), target=Weighted(weights), signed=True).values
+    np.testing.assert_allclose(np.load(tmp_path / "maps.npy")[1], expected, rtol=1e-3, atol=1e-6)
+    assert "no output 'other'" in stack_cli(*arguments, "--weights-of", "other", ok=False).stderr
+
+
 def test_a_bad_option_is_refused_before_it_is_queued(client, catalog_model, files):
     with pytest.raises(InvalidInputError, match="<= 10000"):
         client.explain(catalog_model, files / "scene.png", "integrated-gradients", steps=10**6)
@@ -242,8 +253,10 @@ def test_a_photo_that_cannot_be_opened_keeps_its_place_among_the_rest(cli, files
     [
         ("explain classifier.onnx scene.png --values scene.png", "one of the images"),
         ("explain classifier.onnx scene.png --values classifier.onnx", "takes a .npy"),
-        ("explain classifier.onnx scene.png -o why.heic", "picture to why.heic"),
+        ("explain classifier.onnx scene.png -o why.heic", "picture as '.heic'"),
         ("explain classifier.onnx scene.png --list-layers -o why.png", "explains nothing"),
+        ("explain classifier.onnx scene.png --weights scene.png", "not a .npy"),
+        ("explain classifier.onnx scene.png --weights-of logits", "Give that too"),
         ("explain classifier.onnx scene.png absent.png --detach", "no file absent.png"),
         ("robustness classifier.onnx . -o scene.png", "one of the images"),
         ("robustness classifier.onnx photos --other-preset unit", "Name that model"),

@@ -116,7 +116,7 @@ def test_robustness_counts_what_single_attacks_do(model, tmp_path):
         Image.fromarray(pixels).save(tmp_path / label / f"{number}.png")
     (tmp_path / label / "broken.png").write_text("not a picture")
 
-    found = measure_robustness(model, tmp_path, epsilons=[64, 16], other_model=model)
+    found = measure_robustness(model, tmp_path, epsilons=np.array([64, 16]), other_model=model)
 
     assert (found.photos, list(found.skipped)) == (8, [f"{label}/broken.png"])
     assert [point.epsilon for point in found.points] == [0, 16, 64]

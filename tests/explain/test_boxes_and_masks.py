@@ -1,9 +1,11 @@
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
-from pellucid.errors import InvalidInputError
-from pellucid.explain import DetectedBox, Region, explain, explain_targets
+from pellucid import Client
+from pellucid.errors import InvalidInputError, UnsupportedError
+from pellucid.explain import DetectedBox, Region, Weighted, explain, explain_targets
 from pellucid.explain.methods import METHODS
 from pellucid.explain.targets import Target
 from pellucid.vision import load_model
@@ -65,6 +67,8 @@ def test_a_region_narrows_a_class(method, tmp_path):
     for box in [(200, 0, 300, 50), (0, 0, np.inf, 50)]:
         with pytest.raises(InvalidInputError, match="covers nothing"):
             explain(model, scene(), target=Region("red", box))
+    with pytest.raises(InvalidInputError, match="x1, y1, x2, y2"):
+        Region("red", (0, 0, 9))
     with pytest.raises(InvalidInputError, match=r"mask has \(background\)"):
         explain(model, np.full((64, 64, 3), 255, np.uint8), target="red")
 
@@ -172,3 +176,20 @@ def test_a_box_is_traced_through_the_graphs_own_suppression(selection, method, t
     )
     assert share_within(chosen, around(BLUE_BOX)) > 0.9
     assert correlation(chosen.values, plain.values) > 0.99
+
+
+def test_a_box_that_cannot_be_traced_does_not_stop_a_folder(tmp_path):
+    model, tied = save(choosing_detector("NonMaxSuppression"), tmp_path / "nms.onnx"), scene()
+    apart = scene()
+    apart[48:80, 64:96] = (0, 20, 255)
+    for name, pixels in {"tied.png": tied, "apart.png": apart}.items():
+        Image.fromarray(pixels).save(tmp_path / name)
+    found = Client.local().explain_all(str(model), tmp_path.glob("*.png"), targets=["blue"]).wait()
+    assert [why.image for why in found.maps] == [str(tmp_path / "apart.png")]
+    assert "not unique" in str(found.errors[str(tmp_path / "tied.png")])
+
+
+def test_weights_are_refused_where_the_photo_decides_the_rows(tmp_path):
+    model = loaded(choosing_detector("NonMaxSuppression"), tmp_path)
+    with pytest.raises(UnsupportedError, match="Explain a box"):
+        explain(model, scene(), target=Weighted(np.ones((8, 6))))

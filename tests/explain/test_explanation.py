@@ -144,7 +144,7 @@ def test_occlusion_needs_no_gradient(tmp_path):
 
 def test_a_true_map_beats_random_ones(tmp_path):
     scores = explain(redness(tmp_path), scene(), target="red", faithfulness=True).faithfulness
-    assert scores.beats_random
+    assert scores.insertion > scores.random_insertion
     assert scores.deletion < 0.2 < 0.4 < scores.random_deletion
 
 
@@ -168,7 +168,8 @@ def test_a_model_of_any_size_is_explained_at_each_photos_size(tmp_path):
         ({"target": "dgo"}, "Did you mean 'dog'"),
         ({"target": 4}, "from 0 to 3"),
         ({"target": 0.5}, "name or index"),
-        ({"target": Weighted([1, 2])}, "one finite weight"),
+        ({"target": Weighted([1, 2])}, "2 weights were given"),
+        ({"target": Weighted({"cat": 1})}, "finite numbers"),
         ({"layer": "features"}, "Did you mean 'features2'"),
         ({"layer": "logits"}, "no map of the image"),
         ({"steps": 5}, "no option 'steps'"),
@@ -181,6 +182,12 @@ def test_a_model_of_any_size_is_explained_at_each_photos_size(tmp_path):
 def test_bad_requests_say_what_to_do(arguments, message, model):
     with pytest.raises(InvalidInputError, match=message):
         explain(model, PHOTO, **arguments)
+
+
+@pytest.mark.parametrize("targets", ["12", 1])
+def test_one_target_is_not_taken_for_a_list(targets, model):
+    with pytest.raises(InvalidInputError, match="takes a list"):
+        explain_targets(model, PHOTO, targets=targets)
 
 
 def test_too_many_targets_are_refused(model):

@@ -61,3 +61,7 @@ def test_a_contact_sheet_holds_every_picture():
     tiles = [(Image.new("RGB", (30 + 9 * n, 50), c), "word " * 99) for n, c in enumerate(colours)]
     shown = {colour for _, colour in contact_sheet(tiles, 64).getcolors(10**6)}
     assert shown >= set(colours)
+
+
+def test_tiles_may_be_narrower_than_any_caption():
+    assert contact_sheet([(Image.new("RGB", (9, 9)), "a caption")] * 2, 4).width == 32

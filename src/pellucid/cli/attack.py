@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from pellucid.cli.jobs import finish
-from pellucid.cli.options import card_options, job_options, json_option
+from pellucid.cli.options import INPUT_FILE, card_options, job_options, json_option
 from pellucid.cli.output import note, print_json, print_table, say, to_dict, write_file
 from pellucid.cli.photo_commands import spare_photos
 from pellucid.client import Client
@@ -72,8 +72,8 @@ def command(
 @_steps_option
 @click.option("--other-model", metavar="MODEL", help="See how often the examples fool this too.")
 @click.option("--other-preset", metavar="NAME", help="--preset for the second model.")
-@click.option("--other-card", type=_PATH, help="--card for the second model.")
-@click.option("--other-labels", type=_PATH, help="--labels for the second model.")
+@click.option("--other-card", type=INPUT_FILE, help="--card for the second model.")
+@click.option("--other-labels", type=INPUT_FILE, help="--labels for the second model.")
 @click.option("-o", "--output", type=_PATH, help="A .png file for the plot.")
 @card_options
 @job_options

@@ -1,5 +1,6 @@
 """pellucid explain"""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,12 +8,12 @@ import click
 
 from pellucid.cli.explain_views import check_outputs, present_job, show_layers
 from pellucid.cli.jobs import finish
-from pellucid.cli.options import card_options, job_options, json_option
+from pellucid.cli.options import INPUT_FILE, card_options, job_options, json_option
 from pellucid.cli.photo_commands import expand_folders, spare_photos
 from pellucid.client import Client
-from pellucid.client.explain import Target
 from pellucid.client.sources import existing_file
-from pellucid.explain.requests import DetectedBox, Rectangle, Region
+from pellucid.errors import InvalidInputError
+from pellucid.explain.requests import DetectedBox, Rectangle, Region, Request, Weighted
 
 __all__ = ["command", "present_job"]
 _PATH = click.Path(path_type=Path)
@@ -24,6 +25,29 @@ def _rectangles(_: click.Context, __: click.Parameter, typed: tuple[str, ...]) -
         return [(x1, y1, x2, y2) for x1, y1, x2, y2 in rows]
     except ValueError:
         raise click.BadParameter("write four numbers, as in 10,20,200,180") from None
+
+
+def _targets(
+    labels: Sequence[str], boxes: Sequence[int], regions: Sequence[Rectangle]
+) -> list[Request]:
+    """The classes or, with boxes or regions, each of those for each class."""
+    if not (boxes or regions):
+        return list(labels)
+    targets: list[Request] = []
+    for label in labels or [None]:
+        targets += [DetectedBox(rank, label) for rank in boxes]
+        targets += [Region(label, region) for region in regions]
+    return targets
+
+
+def _weighted(path: Path, output: str | None) -> Weighted:
+    import numpy as np
+
+    try:
+        with path.open("rb") as file:
+            return Weighted(np.lib.format.read_array(file), output)
+    except ValueError:
+        raise InvalidInputError(f"{path} is not a .npy file of numbers. Use numpy.save.") from None
 
 
 @click.command()
@@ -59,6 +83,13 @@ def _rectangles(_: click.Context, __: click.Parameter, typed: tuple[str, ...]) -
     help="Part of a segmenter's mask, in the photo's pixels.",
 )
 @click.option(
+    "--weights",
+    type=INPUT_FILE,
+    multiple=True,
+    help="A .npy file with a weight for each value of an output. Their sum is explained.",
+)
+@click.option("--weights-of", metavar="OUTPUT", help="That output. By default the card's.")
+@click.option(
     "-o",
     "--output",
     type=_PATH,
@@ -90,6 +121,8 @@ def command(
     labels_wanted: tuple[str, ...],
     boxes: tuple[int, ...],
     regions: list[Rectangle],
+    weights: tuple[Path, ...],
+    weights_of: str | None,
     output: Path | None,
     values: Path | None,
     list_layers: bool,
@@ -99,9 +132,13 @@ def command(
 ) -> None:
     """Show which parts of a photo led a model to its answer. An IMAGE may be a folder."""
     client, photos = Client.for_model(model), expand_folders(images)
+    if weights_of and not weights:
+        raise click.UsageError("--weights-of names the output for --weights. Give that too.")
+    targets = _targets(labels_wanted, boxes, regions)
+    targets += [_weighted(path, weights_of) for path in weights]
     if list_layers:
         card = {name: options.pop(name) for name in ("preset", "card", "labels")}
-        if any((labels_wanted, boxes, regions, output, values, detach, *options.values())):
+        if any((targets, output, values, detach, *options.values())):
             raise click.UsageError("--list-layers explains nothing. Leave out the other options.")
         show_layers(client.explainable_layers(model, *photos[:1], **card), as_json)
         return
@@ -114,12 +151,6 @@ def command(
     spare_photos(photos, output, values)
     check_outputs(output, values)
 
-    targets: list[Target] = []
-    for label in labels_wanted or [None]:
-        targets += [DetectedBox(rank, label) for rank in boxes]
-        targets += [Region(label, region) for region in regions]
-        if not (boxes or regions):
-            targets.append(label)
     job = client.explain_all(model, photos, targets=targets, **options)
     if result := finish(job, detach, as_json):
         present_job(client, result.message, as_json=as_json, output=output, values=values)

@@ -10,16 +10,15 @@ from pellucid.client import Client
 from pellucid.client.explain_results import Explained
 from pellucid.errors import InvalidInputError
 from pellucid.v1 import explain_pb2 as pb
-from pellucid.vision.paths import IMAGE_SUFFIXES
+from pellucid.vision.paths import format_for
 
-TILES_ON_A_SHEET = 250
+_TILES_ON_A_SHEET = 250
 _POOR_COMPLETENESS = 0.05
-_WRITABLE_SUFFIXES = IMAGE_SUFFIXES - {".heic", ".heif"}
 
 
 def check_outputs(output: Path | None, values: Path | None) -> None:
-    if output and not is_folder(output) and output.suffix.lower() not in _WRITABLE_SUFFIXES:
-        raise InvalidInputError(f"Cannot write a picture to {output}. Use .png, .jpg or .webp.")
+    if output and not is_folder(output):
+        format_for(output.suffix)
     if values and not is_folder(values) and values.suffix.lower() != ".npy":
         raise InvalidInputError(f"--values takes a .npy file or a folder, not {values}.")
 
@@ -90,9 +89,10 @@ def _show(model: str, maps: Sequence[Explained]) -> None:
 def _row(image: str, why: pb.Explanation) -> dict[str, str]:
     target, box, check, scores = why.target, why.target.box, why.completeness, why.faithfulness
     scored = why.HasField("faithfulness")
+    numbered = target.HasField("index") and not target.label.isdecimal()
     return {
         "image": PurePath(image).name,
-        "target": target.label if target.label.isdecimal() else f"{target.label} ({target.index})",
+        "target": f"{target.label} ({target.index})" if numbered else target.label,
         "probability": f"{target.probability:.3f}" * target.HasField("probability"),
         "box": f"{box.x1:.0f},{box.y1:.0f},{box.x2:.0f},{box.y2:.0f}" * target.HasField("box"),
         "layer": why.layer,
@@ -109,8 +109,8 @@ def _save_pictures(client: Client, maps: Sequence[Explained], output: Path) -> N
             write_file(path, why.picture())
         note(f"Wrote {len(maps)} overlay(s) to {output}")
         return
-    for page, start in enumerate(range(0, len(maps), TILES_ON_A_SHEET), 1):
-        shown = [why.alone() for why in maps[start : start + TILES_ON_A_SHEET]]
+    for page, start in enumerate(range(0, len(maps), _TILES_ON_A_SHEET), 1):
+        shown = [why.alone() for why in maps[start : start + _TILES_ON_A_SHEET]]
         path = output if page == 1 else output.with_stem(f"{output.stem}-{page}")
         write_file(path, client.draw_explanations(shown, image_format=output.suffix[1:]))
         note(f"Wrote the {'contact sheet' if len(maps) > 1 else 'overlay'} to {path}")

@@ -10,16 +10,13 @@ from pellucid.client.explain_results import Explained, ExplainedPhotos
 from pellucid.client.sources import display_name, existing_file
 from pellucid.client.vision import attach_examples
 from pellucid.errors import InvalidInputError, PellucidError, suggest
-from pellucid.explain.requests import DetectedBox, Region
+from pellucid.explain.requests import DetectedBox, Region, Request, Weighted, check_requests
 from pellucid.status import to_item_error
 from pellucid.v1 import attack_pb2
 from pellucid.v1 import explain_pb2 as pb
 from pellucid.v1.attack_pb2_grpc import AttackServiceStub
 from pellucid.v1.common_pb2 import File
 from pellucid.v1.explain_pb2_grpc import ExplainServiceStub
-
-Target = int | str | DetectedBox | Region | None
-_CARD_OPTIONS = ("preset", "card", "labels")
 
 
 class ExplainCalls(Calls):
@@ -31,7 +28,7 @@ class ExplainCalls(Calls):
         model: str,
         image: Source,
         method: str | None = None,
-        target: Target = None,
+        target: Request = None,
         **options: Any,
     ) -> Job[Explained]:
         """Start mapping which parts of a photo led to an answer: by default, the best one.
@@ -53,7 +50,7 @@ class ExplainCalls(Calls):
         model: str,
         images: Iterable[Source],
         method: str | None = None,
-        targets: Sequence[Target] = (),
+        targets: Sequence[Request] = (),
         **options: Any,
     ) -> Job[ExplainedPhotos]:
         """`explain` for several photos and targets, as one job. A bad photo does not stop it."""
@@ -170,28 +167,29 @@ class ExplainCalls(Calls):
         self,
         model: str,
         method: str | None,
-        targets: Sequence[Target],
+        targets: Sequence[Request],
         faithfulness: bool = False,
         request_id: str = "",
+        preset: str | None = None,
+        card: CardSource | None = None,
+        labels: LabelsSource | None = None,
         **options: Any,
     ) -> pb.ExplainRequest:
-        card = self.card(*(options.pop(name, None) for name in _CARD_OPTIONS))
         known = pb.ExplainOptions.DESCRIPTOR.fields_by_name
-        for name in options.keys() - known.keys():
+        if name := min(options.keys() - known.keys(), default=None):
             raise InvalidInputError(f"No method has an option {name!r}. {suggest(name, known)}")
         try:
-            checked = pb.ExplainOptions(**options), [_target(target) for target in targets]
+            return pb.ExplainRequest(
+                model=model,
+                card=self.card(preset, card, labels),
+                method=method or "",
+                options=pb.ExplainOptions(**options),
+                targets=[_target(target) for target in check_requests(targets)],
+                faithfulness=faithfulness,
+                request_id=request_id,
+            )
         except (TypeError, ValueError) as error:
             raise InvalidInputError(f"An option or a target does not fit: {error}.") from None
-        return pb.ExplainRequest(
-            model=model,
-            card=card,
-            method=method or "",
-            options=checked[0],
-            targets=checked[1],
-            faithfulness=faithfulness,
-            request_id=request_id,
-        )
 
 
 def _unread(image: Source) -> pb.ExplainedImage | None:
@@ -205,13 +203,16 @@ def _unread(image: Source) -> pb.ExplainedImage | None:
     return None
 
 
-def _target(target: Target) -> pb.ExplainTarget:
+def _target(target: Request) -> pb.ExplainTarget:
+    if isinstance(target, Weighted):
+        weighted = pb.WeightedSum(weights=target.flat(), output=target.output)
+        return pb.ExplainTarget(weighted=weighted)
     if isinstance(target, DetectedBox):
         return pb.ExplainTarget(label=_label(target.label), box=target.rank)
     if not isinstance(target, Region):
         return pb.ExplainTarget(label=_label(target))
     box = target.box
-    region = pb.PhotoRectangle(x1=box[0], y1=box[1], x2=box[2], y2=box[3]) if box else None
+    region = None if box is None else pb.PhotoRectangle(x1=box[0], y1=box[1], x2=box[2], y2=box[3])
     return pb.ExplainTarget(label=_label(target.label), region=region)
 
 

@@ -1,5 +1,6 @@
 """Explaining a photo: the library's entry points."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,7 +11,7 @@ from pellucid.explain.method import Map
 from pellucid.explain.methods import METHODS, method_name
 from pellucid.explain.options import check_options
 from pellucid.explain.overlay import enlarge
-from pellucid.explain.requests import Request
+from pellucid.explain.requests import Request, check_requests
 from pellucid.explain.result import Explanation
 from pellucid.explain.subject import Subject
 from pellucid.progress import Progress, part_of, silent
@@ -32,7 +33,7 @@ def explain(
 ) -> Explanation:
     """Map which parts of a photo led the model to an answer: by default, to its best one.
 
-    `target` is a class's name or index, a `DetectedBox` box, a `Region` of a mask or a `Weighted`
+    `target` is a class's name or index, a `DetectedBox`, a `Region` of a mask or a `Weighted`
     output. `options` are the method's own, such as `layer=` or `steps=`. `faithfulness` adds
     deletion and insertion scores.
     """
@@ -52,18 +53,17 @@ def explain_targets(
     **options: object,
 ) -> list[Explanation]:
     """As `explain`, for several targets, which share each forward pass."""
-    check_target_count(len(targets))
+    requests = check_requests(targets) or [None]
+    check_target_count(len(requests))
     name = method_name(method, model.card.task)
     configured = check_options(METHODS[name], options)
     subject = Subject(model, image)
     share = 0.5 if faithfulness else 1
-    maps = configured.maps(subject, list(targets) or [None], part_of(progress, 0, share))
-    marks = np.linspace(share, 1, len(maps) + 1)
+    maps = configured.maps(subject, requests, part_of(progress, 0, share))
+    spans = itertools.pairwise(np.linspace(share, 1, len(maps) + 1))
     return [
-        _finish(
-            subject, name, each, part_of(progress, *marks[at : at + 2]) if faithfulness else None
-        )
-        for at, each in enumerate(maps)
+        _finish(subject, name, found, part_of(progress, *span) if faithfulness else None)
+        for found, span in zip(maps, spans, strict=True)
     ]
 
 

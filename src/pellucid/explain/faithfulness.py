@@ -27,10 +27,6 @@ class Faithfulness:
     random_deletion: float
     random_insertion: float
 
-    @property
-    def beats_random(self) -> bool:
-        return self.deletion < self.random_deletion and self.insertion > self.random_insertion
-
 
 def score_map(subject: Subject, target: Target, values: Floats, progress: Progress) -> Faithfulness:
     wiped, blurred = subject.baseline("zero"), subject.baseline("blur")

@@ -60,8 +60,8 @@ def draw_overlay(
     smooth = Image.fromarray(values).resize(placement.input_size[::-1], Image.Resampling.BICUBIC)
     values = np.asarray(smooth).clip(values.min(), None)
     on_photo = placement.map_to_photo(_levels(values, placement, signed, speckled), size)
-    np.clip(on_photo, 0, _UNSEEN_INDEX - 1, out=on_photo)
-    heat = Image.fromarray(np.nan_to_num(on_photo, copy=False, nan=_UNSEEN_INDEX).astype(np.uint8))
+    np.fmin(on_photo, _UNSEEN_INDEX, out=on_photo)  # Only NaN changes, which is what was unseen.
+    heat = Image.fromarray(on_photo.astype(np.uint8))
     heat.putpalette(_palette(_FOR_AND_AGAINST if signed else _HEAT), "RGBA")
     heat = heat.convert("RGBA")
 
@@ -92,7 +92,8 @@ def _levels(
     if peak <= 1e-4 * abs(floor):  # A level map: stretching it would show only rounding.
         floor, peak = 0, float(np.abs(shown).max()) or 1
     scaled = (values - floor) / peak
-    return ((scaled + 1) / 2 if signed else scaled).astype(np.float32) * (_UNSEEN_INDEX - 1)
+    shares = ((scaled + 1) / 2 if signed else scaled).clip(0, 1)
+    return shares.astype(np.float32) * (_UNSEEN_INDEX - 1)
 
 
 def _palette(anchors: tuple[tuple[float, ...], ...]) -> bytes:

@@ -44,9 +44,9 @@ class Robustness:
     graph: str
     skipped: dict[str, PellucidError]
 
-    def plot(self, image_format: str = "png") -> bytes:
-        """Accuracy against epsilon, encoded."""
-        return plot_robustness(self.method, self.photos, self.points, image_format)
+    def plot(self) -> bytes:
+        """Accuracy against epsilon, as a PNG."""
+        return plot_robustness(self)
 
     def _repr_png_(self) -> bytes:
         return self.plot()
@@ -58,7 +58,8 @@ def plan_robustness(
     """An attack for each epsilon, in order, starting with none at all."""
     if len(epsilons) > MAX_EPSILONS:
         raise LimitExceededError(f"Give at most {MAX_EPSILONS} epsilons, not {len(epsilons)}.")
-    return [plan_attack(method, epsilon, steps) for epsilon in sorted({0, *(epsilons or EPSILONS)})]
+    levels = sorted({0, *(list(epsilons) or EPSILONS)})
+    return [plan_attack(method, epsilon, steps) for epsilon in levels]
 
 
 def measure_robustness(

@@ -35,7 +35,7 @@ def contact_sheet(
         sheet.paste(picture, (left + (side - picture.width) // 2, bottom - picture.height))
         for number, line in enumerate(caption.splitlines()):
             line = line[:side]
-            while draw.textlength(line, font) > side:
+            while len(line) > 3 and draw.textlength(line, font) > side:
                 line = line[:-4] + "..."
             at = (left + side / 2, bottom + 3 + number * _LINE_HEIGHT)
             draw.text(at, line, _INK, font, anchor="ma")

@@ -10,6 +10,7 @@ from pellucid.errors import InvalidInputError, UnsupportedError, suggest
 from pellucid.explain.logits import CANDIDATES, hides_scores
 from pellucid.explain.requests import DetectedBox, Rectangle, Region, Request, Weighted
 from pellucid.explain.subject import Floats, Subject
+from pellucid.vision import Card
 from pellucid.vision.segmentation import class_planes, with_rest
 
 
@@ -60,11 +61,6 @@ def resolve(subject: Subject, request: Request) -> Target:
             "A box is a target for a detector, and a region for a segmenter, but this model's "
             f"task is '{task}'. Name a class instead."
         )
-    if not isinstance(request, int | np.integer | str | None):
-        raise InvalidInputError(
-            f"{request!r} is no target. Give a class's name or index, or pass a list of them to "
-            "explain_targets."
-        )
     if task == "detect":
         return _box(subject, DetectedBox(label=request))
     if task == "segment":
@@ -73,7 +69,7 @@ def resolve(subject: Subject, request: Request) -> Target:
         return _class(subject, request)
     raise InvalidInputError(
         "This model gives features, not classes, so it has no answer to explain. Set `task` in "
-        "its card, or pass the library a Weighted target."
+        "its card, or explain a weighted sum of its output (--weights)."
     )
 
 
@@ -82,9 +78,14 @@ def _class(subject: Subject, label: int | str | None) -> Target:
     index = None if label is None else card.class_index(label)
     if index is None:
         index = int(subject.probabilities(subject.scores()).argmax())
-    cell, sign = (0, 2 * index - 1) if card.two_sided else (index, 1)
+    cell, sign = _channel_and_sign(card, index)
     weights = np.full(1, sign, np.float32)
     return Target("class", card.label(index), index, card.output, np.array([cell]), weights)
+
+
+def _channel_and_sign(card: Card, index: int) -> tuple[int, int]:
+    """Where a class's logit lies. A single logit speaks for class 1, and against class 0."""
+    return (0, 2 * index - 1) if card.two_sided else (index, 1)
 
 
 def _box(subject: Subject, request: DetectedBox) -> Target:
@@ -129,14 +130,17 @@ def _before_suppression(subject: Subject, output: str, cell: int) -> tuple[str, 
         if len(cells) == 1 and pools[name].dtype.kind == "f":
             return name, int(cells[0])
     # A graph such as RT-DETR's selects its queries, and only then scores them.
-    if subject.model.network.operators.isdisjoint({"NonMaxSuppression", "NonZero"}) and not any(
-        (pool == score).any() for pool in pools.values()
-    ):
+    if not _rows_vary(subject) and not any((pool == score).any() for pool in pools.values()):
         return output, cell
-    raise UnsupportedError(
+    raise InvalidInputError(
         "This box cannot be traced back through the suppression inside the graph, where its score "
         "is not unique. Export the model without that step."
     )
+
+
+def _rows_vary(subject: Subject) -> bool:
+    """Whether the photo decides how many rows the graph's outputs have."""
+    return not subject.model.network.operators.isdisjoint({"NonMaxSuppression", "NonZero"})
 
 
 def _region(subject: Subject, request: Region) -> Target:
@@ -164,7 +168,7 @@ def _region(subject: Subject, request: Region) -> Target:
             f"No pixel of this photo is classed as {card.label(index)!r}. Explain a class that "
             f"the mask has ({present or 'none'}), or give a region in which to explain this one."
         )
-    channel, sign = (0, 2 * index - 1) if card.two_sided else (index, 1)
+    channel, sign = _channel_and_sign(card, index)
     weights = np.full(chosen.sum(), sign / chosen.sum(), np.float32)
     label = card.label(index)
     return Target(
@@ -199,12 +203,16 @@ def _weighted(subject: Subject, request: Weighted) -> Target:
     names = [spec.name for spec in subject.model.network.outputs]
     if output not in names:
         raise InvalidInputError(f"The model has no output {output!r}. {suggest(output, names)}")
-    shape = subject.scores(output).shape
-    weights = np.asarray(request.weights, np.float32).reshape(-1)
-    if weights.size != np.prod(shape[1:]) or not np.isfinite(weights).all():
+    if subject.card.task == "detect" and _rows_vary(subject):
+        raise UnsupportedError(
+            "This model's outputs have a row for each box that it keeps, so fixed weights do not "
+            "fit them. Explain a box, or export the model without its suppression."
+        )
+    weights, scores = request.flat(), subject.outputs[output]
+    if weights.size != scores.size:
         raise InvalidInputError(
-            f"Give one finite weight for each value of the output {output!r}, whose shape is "
-            f"{shape[1:]}."
+            f"{weights.size:,} weights were given. Give one for each value of the output "
+            f"{output!r}, whose shape is {scores.shape}."
         )
     cells = np.flatnonzero(weights)
     return Target("weighted", f"weighted sum of {output}", None, output, cells, weights[cells])

@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from pellucid.explain.requests import DetectedBox, Rectangle, Region, Request
+import numpy as np
+
+from pellucid.errors import InvalidInputError
+from pellucid.explain.requests import DetectedBox, Rectangle, Region, Request, Weighted
 from pellucid.explain.result import Explanation
 from pellucid.v1 import explain_pb2 as pb
 from pellucid.v1.common_pb2 import File
@@ -22,6 +25,10 @@ def read_target(target: pb.ExplainTarget) -> Request:
         return DetectedBox(target.box, label)
     if target.HasField("region"):
         return Region(label, read_rectangle(target.region))
+    if target.HasField("weighted"):
+        if label:
+            raise InvalidInputError("A weighted sum has no class. Leave out its `label`.")
+        return Weighted(np.array(target.weighted.weights), target.weighted.output or None)
     return label
 
 

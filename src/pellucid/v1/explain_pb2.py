@@ -26,7 +26,7 @@ from google.longrunning import operations_pb2 as google_dot_longrunning_dot_oper
 from pellucid.v1 import common_pb2 as pellucid_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19pellucid/v1/explain.proto\x12\x0bpellucid.v1\x1a#google/longrunning/operations.proto\x1a\x18pellucid/v1/common.proto\"\x81\x02\n\x0e\x45xplainRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12(\n\x04\x63\x61rd\x18\x02 \x01(\x0b\x32\x1a.pellucid.v1.CardOverrides\x12!\n\x06images\x18\x03 \x03(\x0b\x32\x11.pellucid.v1.File\x12\x0e\n\x06method\x18\x04 \x01(\t\x12,\n\x07options\x18\x05 \x01(\x0b\x32\x1b.pellucid.v1.ExplainOptions\x12+\n\x07targets\x18\x06 \x03(\x0b\x32\x1a.pellucid.v1.ExplainTarget\x12\x14\n\x0c\x66\x61ithfulness\x18\x07 \x01(\x08\x12\x12\n\nrequest_id\x18\x08 \x01(\t\"\xd2\x02\n\x0e\x45xplainOptions\x12\x12\n\x05layer\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x13\n\x06signed\x18\x02 \x01(\x08H\x01\x88\x01\x01\x12\x14\n\x07samples\x18\x03 \x01(\x05H\x02\x88\x01\x01\x12\x12\n\x05noise\x18\x04 \x01(\x01H\x03\x88\x01\x01\x12\x11\n\x04seed\x18\x05 \x01(\x05H\x04\x88\x01\x01\x12\x12\n\x05steps\x18\x06 \x01(\x05H\x05\x88\x01\x01\x12\x16\n\ttolerance\x18\x07 \x01(\x01H\x06\x88\x01\x01\x12\x15\n\x08\x62\x61seline\x18\x08 \x01(\tH\x07\x88\x01\x01\x12\x13\n\x06window\x18\t \x01(\x05H\x08\x88\x01\x01\x12\x13\n\x06stride\x18\n \x01(\x05H\t\x88\x01\x01\x42\x08\n\x06_layerB\t\n\x07_signedB\n\n\x08_samplesB\x08\n\x06_noiseB\x07\n\x05_seedB\x08\n\x06_stepsB\x0c\n\n_toleranceB\x0b\n\t_baselineB\t\n\x07_windowB\t\n\x07_stride\"d\n\rExplainTarget\x12\r\n\x05label\x18\x01 \x01(\t\x12\r\n\x03\x62ox\x18\x02 \x01(\x05H\x00\x12-\n\x06region\x18\x03 \x01(\x0b\x32\x1b.pellucid.v1.PhotoRectangleH\x00\x42\x06\n\x04part\"@\n\x0ePhotoRectangle\x12\n\n\x02x1\x18\x01 \x01(\x01\x12\n\n\x02y1\x18\x02 \x01(\x01\x12\n\n\x02x2\x18\x03 \x01(\x01\x12\n\n\x02y2\x18\x04 \x01(\x01\"M\n\x0f\x45xplainResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12+\n\x06images\x18\x02 \x03(\x0b\x32\x1b.pellucid.v1.ExplainedImage\"\xb9\x01\n\x0e\x45xplainedImage\x12 \n\x05image\x18\x01 \x01(\x0b\x32\x11.pellucid.v1.File\x12.\n\x0c\x65xplanations\x18\x02 \x03(\x0b\x32\x18.pellucid.v1.Explanation\x12.\n\tplacement\x18\x03 \x01(\x0b\x32\x1b.pellucid.v1.InputPlacement\x12%\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x16.pellucid.v1.ItemError\"^\n\x0eInputPlacement\x12\x12\n\nphoto_size\x18\x01 \x03(\x05\x12\x12\n\ninput_size\x18\x02 \x03(\x05\x12\x14\n\x0cresized_size\x18\x03 \x03(\x05\x12\x0e\n\x06offset\x18\x04 \x03(\x05\"\xb8\x02\n\x0b\x45xplanation\x12\x0e\n\x06method\x18\x01 \x01(\t\x12,\n\x06target\x18\x02 \x01(\x0b\x32\x1c.pellucid.v1.ExplainedTarget\x12\r\n\x05layer\x18\x03 \x01(\t\x12\r\n\x05graph\x18\x04 \x01(\t\x12\x13\n\x06signed\x18\x05 \x01(\x08H\x00\x88\x01\x01\x12\x12\n\x05\x65mpty\x18\x06 \x01(\x08H\x01\x88\x01\x01\x12\x0e\n\x06height\x18\x07 \x01(\x05\x12\r\n\x05width\x18\x08 \x01(\x05\x12\x0e\n\x06values\x18\t \x01(\x0c\x12/\n\x0c\x63ompleteness\x18\n \x01(\x0b\x32\x19.pellucid.v1.Completeness\x12/\n\x0c\x66\x61ithfulness\x18\x0b \x01(\x0b\x32\x19.pellucid.v1.FaithfulnessB\t\n\x07_signedB\x08\n\x06_empty\"\xbe\x01\n\x0f\x45xplainedTarget\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x12\n\x05index\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\r\n\x05label\x18\x03 \x01(\t\x12\x18\n\x0bprobability\x18\x04 \x01(\x01H\x01\x88\x01\x01\x12\x12\n\x05value\x18\x05 \x01(\x01H\x02\x88\x01\x01\x12(\n\x03\x62ox\x18\x06 \x01(\x0b\x32\x1b.pellucid.v1.PhotoRectangleB\x08\n\x06_indexB\x0e\n\x0c_probabilityB\x08\n\x06_value\"Z\n\x0c\x43ompleteness\x12\x0e\n\x06\x63hange\x18\x01 \x01(\x01\x12\r\n\x05total\x18\x02 \x01(\x01\x12\x12\n\x05\x65rror\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\r\n\x05steps\x18\x04 \x01(\x05\x42\x08\n\x06_error\"\xbe\x01\n\x0c\x46\x61ithfulness\x12\x15\n\x08\x64\x65letion\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\tinsertion\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12\x1c\n\x0frandom_deletion\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12\x1d\n\x10random_insertion\x18\x04 \x01(\x01H\x03\x88\x01\x01\x42\x0b\n\t_deletionB\x0c\n\n_insertionB\x12\n\x10_random_deletionB\x13\n\x11_random_insertion\"h\n\x17\x44rawExplanationsRequest\x12+\n\x06images\x18\x01 \x03(\x0b\x32\x1b.pellucid.v1.ExplainedImage\x12\x10\n\x08max_side\x18\x02 \x01(\x05\x12\x0e\n\x06\x66ormat\x18\x03 \x01(\t\"+\n\x18\x44rawExplanationsResponse\x12\x0f\n\x07picture\x18\x01 \x01(\x0c\"y\n\x1cListExplainableLayersRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12(\n\x04\x63\x61rd\x18\x02 \x01(\x0b\x32\x1a.pellucid.v1.CardOverrides\x12 \n\x05image\x18\x03 \x01(\x0b\x32\x11.pellucid.v1.File\"]\n\x1dListExplainableLayersResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12-\n\x06layers\x18\x02 \x03(\x0b\x32\x1d.pellucid.v1.ExplainableLayer\"\x8a\x01\n\x10\x45xplainableLayer\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08operator\x18\x02 \x01(\t\x12\x10\n\x08\x63hannels\x18\x03 \x01(\x05\x12\x0e\n\x06height\x18\x04 \x01(\x05\x12\r\n\x05width\x18\x05 \x01(\x05\x12\x15\n\rprefix_tokens\x18\x06 \x01(\x05\x12\x0e\n\x06\x63hosen\x18\x07 \x01(\x08\"\x1f\n\x1dListExplanationMethodsRequest\"1\n\x1eListExplanationMethodsResponse\x12\x0f\n\x07methods\x18\x01 \x03(\t2\xbe\x03\n\x0e\x45xplainService\x12h\n\x07\x45xplain\x12\x1b.pellucid.v1.ExplainRequest\x1a\x1d.google.longrunning.Operation\"!\xca\x41\x1e\n\x0f\x45xplainResponse\x12\x0bJobMetadata\x12_\n\x10\x44rawExplanations\x12$.pellucid.v1.DrawExplanationsRequest\x1a%.pellucid.v1.DrawExplanationsResponse\x12n\n\x15ListExplainableLayers\x12).pellucid.v1.ListExplainableLayersRequest\x1a*.pellucid.v1.ListExplainableLayersResponse\x12q\n\x16ListExplanationMethods\x12*.pellucid.v1.ListExplanationMethodsRequest\x1a+.pellucid.v1.ListExplanationMethodsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19pellucid/v1/explain.proto\x12\x0bpellucid.v1\x1a#google/longrunning/operations.proto\x1a\x18pellucid/v1/common.proto\"\x81\x02\n\x0e\x45xplainRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12(\n\x04\x63\x61rd\x18\x02 \x01(\x0b\x32\x1a.pellucid.v1.CardOverrides\x12!\n\x06images\x18\x03 \x03(\x0b\x32\x11.pellucid.v1.File\x12\x0e\n\x06method\x18\x04 \x01(\t\x12,\n\x07options\x18\x05 \x01(\x0b\x32\x1b.pellucid.v1.ExplainOptions\x12+\n\x07targets\x18\x06 \x03(\x0b\x32\x1a.pellucid.v1.ExplainTarget\x12\x14\n\x0c\x66\x61ithfulness\x18\x07 \x01(\x08\x12\x12\n\nrequest_id\x18\x08 \x01(\t\"\xd2\x02\n\x0e\x45xplainOptions\x12\x12\n\x05layer\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x13\n\x06signed\x18\x02 \x01(\x08H\x01\x88\x01\x01\x12\x14\n\x07samples\x18\x03 \x01(\x05H\x02\x88\x01\x01\x12\x12\n\x05noise\x18\x04 \x01(\x01H\x03\x88\x01\x01\x12\x11\n\x04seed\x18\x05 \x01(\x05H\x04\x88\x01\x01\x12\x12\n\x05steps\x18\x06 \x01(\x05H\x05\x88\x01\x01\x12\x16\n\ttolerance\x18\x07 \x01(\x01H\x06\x88\x01\x01\x12\x15\n\x08\x62\x61seline\x18\x08 \x01(\tH\x07\x88\x01\x01\x12\x13\n\x06window\x18\t \x01(\x05H\x08\x88\x01\x01\x12\x13\n\x06stride\x18\n \x01(\x05H\t\x88\x01\x01\x42\x08\n\x06_layerB\t\n\x07_signedB\n\n\x08_samplesB\x08\n\x06_noiseB\x07\n\x05_seedB\x08\n\x06_stepsB\x0c\n\n_toleranceB\x0b\n\t_baselineB\t\n\x07_windowB\t\n\x07_stride\"\x92\x01\n\rExplainTarget\x12\r\n\x05label\x18\x01 \x01(\t\x12\r\n\x03\x62ox\x18\x02 \x01(\x05H\x00\x12-\n\x06region\x18\x03 \x01(\x0b\x32\x1b.pellucid.v1.PhotoRectangleH\x00\x12,\n\x08weighted\x18\x04 \x01(\x0b\x32\x18.pellucid.v1.WeightedSumH\x00\x42\x06\n\x04part\".\n\x0bWeightedSum\x12\x0f\n\x07weights\x18\x01 \x03(\x02\x12\x0e\n\x06output\x18\x02 \x01(\t\"@\n\x0ePhotoRectangle\x12\n\n\x02x1\x18\x01 \x01(\x01\x12\n\n\x02y1\x18\x02 \x01(\x01\x12\n\n\x02x2\x18\x03 \x01(\x01\x12\n\n\x02y2\x18\x04 \x01(\x01\"M\n\x0f\x45xplainResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12+\n\x06images\x18\x02 \x03(\x0b\x32\x1b.pellucid.v1.ExplainedImage\"\xb9\x01\n\x0e\x45xplainedImage\x12 \n\x05image\x18\x01 \x01(\x0b\x32\x11.pellucid.v1.File\x12.\n\x0c\x65xplanations\x18\x02 \x03(\x0b\x32\x18.pellucid.v1.Explanation\x12.\n\tplacement\x18\x03 \x01(\x0b\x32\x1b.pellucid.v1.InputPlacement\x12%\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x16.pellucid.v1.ItemError\"^\n\x0eInputPlacement\x12\x12\n\nphoto_size\x18\x01 \x03(\x05\x12\x12\n\ninput_size\x18\x02 \x03(\x05\x12\x14\n\x0cresized_size\x18\x03 \x03(\x05\x12\x0e\n\x06offset\x18\x04 \x03(\x05\"\xb8\x02\n\x0b\x45xplanation\x12\x0e\n\x06method\x18\x01 \x01(\t\x12,\n\x06target\x18\x02 \x01(\x0b\x32\x1c.pellucid.v1.ExplainedTarget\x12\r\n\x05layer\x18\x03 \x01(\t\x12\r\n\x05graph\x18\x04 \x01(\t\x12\x13\n\x06signed\x18\x05 \x01(\x08H\x00\x88\x01\x01\x12\x12\n\x05\x65mpty\x18\x06 \x01(\x08H\x01\x88\x01\x01\x12\x0e\n\x06height\x18\x07 \x01(\x05\x12\r\n\x05width\x18\x08 \x01(\x05\x12\x0e\n\x06values\x18\t \x01(\x0c\x12/\n\x0c\x63ompleteness\x18\n \x01(\x0b\x32\x19.pellucid.v1.Completeness\x12/\n\x0c\x66\x61ithfulness\x18\x0b \x01(\x0b\x32\x19.pellucid.v1.FaithfulnessB\t\n\x07_signedB\x08\n\x06_empty\"\xbe\x01\n\x0f\x45xplainedTarget\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x12\n\x05index\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\r\n\x05label\x18\x03 \x01(\t\x12\x18\n\x0bprobability\x18\x04 \x01(\x01H\x01\x88\x01\x01\x12\x12\n\x05value\x18\x05 \x01(\x01H\x02\x88\x01\x01\x12(\n\x03\x62ox\x18\x06 \x01(\x0b\x32\x1b.pellucid.v1.PhotoRectangleB\x08\n\x06_indexB\x0e\n\x0c_probabilityB\x08\n\x06_value\"Z\n\x0c\x43ompleteness\x12\x0e\n\x06\x63hange\x18\x01 \x01(\x01\x12\r\n\x05total\x18\x02 \x01(\x01\x12\x12\n\x05\x65rror\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\r\n\x05steps\x18\x04 \x01(\x05\x42\x08\n\x06_error\"\xbe\x01\n\x0c\x46\x61ithfulness\x12\x15\n\x08\x64\x65letion\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\tinsertion\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12\x1c\n\x0frandom_deletion\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12\x1d\n\x10random_insertion\x18\x04 \x01(\x01H\x03\x88\x01\x01\x42\x0b\n\t_deletionB\x0c\n\n_insertionB\x12\n\x10_random_deletionB\x13\n\x11_random_insertion\"h\n\x17\x44rawExplanationsRequest\x12+\n\x06images\x18\x01 \x03(\x0b\x32\x1b.pellucid.v1.ExplainedImage\x12\x10\n\x08max_side\x18\x02 \x01(\x05\x12\x0e\n\x06\x66ormat\x18\x03 \x01(\t\"+\n\x18\x44rawExplanationsResponse\x12\x0f\n\x07picture\x18\x01 \x01(\x0c\"y\n\x1cListExplainableLayersRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12(\n\x04\x63\x61rd\x18\x02 \x01(\x0b\x32\x1a.pellucid.v1.CardOverrides\x12 \n\x05image\x18\x03 \x01(\x0b\x32\x11.pellucid.v1.File\"]\n\x1dListExplainableLayersResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12-\n\x06layers\x18\x02 \x03(\x0b\x32\x1d.pellucid.v1.ExplainableLayer\"\x8a\x01\n\x10\x45xplainableLayer\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08operator\x18\x02 \x01(\t\x12\x10\n\x08\x63hannels\x18\x03 \x01(\x05\x12\x0e\n\x06height\x18\x04 \x01(\x05\x12\r\n\x05width\x18\x05 \x01(\x05\x12\x15\n\rprefix_tokens\x18\x06 \x01(\x05\x12\x0e\n\x06\x63hosen\x18\x07 \x01(\x08\"\x1f\n\x1dListExplanationMethodsRequest\"1\n\x1eListExplanationMethodsResponse\x12\x0f\n\x07methods\x18\x01 \x03(\t2\xbe\x03\n\x0e\x45xplainService\x12h\n\x07\x45xplain\x12\x1b.pellucid.v1.ExplainRequest\x1a\x1d.google.longrunning.Operation\"!\xca\x41\x1e\n\x0f\x45xplainResponse\x12\x0bJobMetadata\x12_\n\x10\x44rawExplanations\x12$.pellucid.v1.DrawExplanationsRequest\x1a%.pellucid.v1.DrawExplanationsResponse\x12n\n\x15ListExplainableLayers\x12).pellucid.v1.ListExplainableLayersRequest\x1a*.pellucid.v1.ListExplainableLayersResponse\x12q\n\x16ListExplanationMethods\x12*.pellucid.v1.ListExplanationMethodsRequest\x1a+.pellucid.v1.ListExplanationMethodsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,38 +39,40 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EXPLAINREQUEST']._serialized_end=363
   _globals['_EXPLAINOPTIONS']._serialized_start=366
   _globals['_EXPLAINOPTIONS']._serialized_end=704
-  _globals['_EXPLAINTARGET']._serialized_start=706
-  _globals['_EXPLAINTARGET']._serialized_end=806
-  _globals['_PHOTORECTANGLE']._serialized_start=808
-  _globals['_PHOTORECTANGLE']._serialized_end=872
-  _globals['_EXPLAINRESPONSE']._serialized_start=874
-  _globals['_EXPLAINRESPONSE']._serialized_end=951
-  _globals['_EXPLAINEDIMAGE']._serialized_start=954
-  _globals['_EXPLAINEDIMAGE']._serialized_end=1139
-  _globals['_INPUTPLACEMENT']._serialized_start=1141
-  _globals['_INPUTPLACEMENT']._serialized_end=1235
-  _globals['_EXPLANATION']._serialized_start=1238
-  _globals['_EXPLANATION']._serialized_end=1550
-  _globals['_EXPLAINEDTARGET']._serialized_start=1553
-  _globals['_EXPLAINEDTARGET']._serialized_end=1743
-  _globals['_COMPLETENESS']._serialized_start=1745
-  _globals['_COMPLETENESS']._serialized_end=1835
-  _globals['_FAITHFULNESS']._serialized_start=1838
-  _globals['_FAITHFULNESS']._serialized_end=2028
-  _globals['_DRAWEXPLANATIONSREQUEST']._serialized_start=2030
-  _globals['_DRAWEXPLANATIONSREQUEST']._serialized_end=2134
-  _globals['_DRAWEXPLANATIONSRESPONSE']._serialized_start=2136
-  _globals['_DRAWEXPLANATIONSRESPONSE']._serialized_end=2179
-  _globals['_LISTEXPLAINABLELAYERSREQUEST']._serialized_start=2181
-  _globals['_LISTEXPLAINABLELAYERSREQUEST']._serialized_end=2302
-  _globals['_LISTEXPLAINABLELAYERSRESPONSE']._serialized_start=2304
-  _globals['_LISTEXPLAINABLELAYERSRESPONSE']._serialized_end=2397
-  _globals['_EXPLAINABLELAYER']._serialized_start=2400
-  _globals['_EXPLAINABLELAYER']._serialized_end=2538
-  _globals['_LISTEXPLANATIONMETHODSREQUEST']._serialized_start=2540
-  _globals['_LISTEXPLANATIONMETHODSREQUEST']._serialized_end=2571
-  _globals['_LISTEXPLANATIONMETHODSRESPONSE']._serialized_start=2573
-  _globals['_LISTEXPLANATIONMETHODSRESPONSE']._serialized_end=2622
-  _globals['_EXPLAINSERVICE']._serialized_start=2625
-  _globals['_EXPLAINSERVICE']._serialized_end=3071
+  _globals['_EXPLAINTARGET']._serialized_start=707
+  _globals['_EXPLAINTARGET']._serialized_end=853
+  _globals['_WEIGHTEDSUM']._serialized_start=855
+  _globals['_WEIGHTEDSUM']._serialized_end=901
+  _globals['_PHOTORECTANGLE']._serialized_start=903
+  _globals['_PHOTORECTANGLE']._serialized_end=967
+  _globals['_EXPLAINRESPONSE']._serialized_start=969
+  _globals['_EXPLAINRESPONSE']._serialized_end=1046
+  _globals['_EXPLAINEDIMAGE']._serialized_start=1049
+  _globals['_EXPLAINEDIMAGE']._serialized_end=1234
+  _globals['_INPUTPLACEMENT']._serialized_start=1236
+  _globals['_INPUTPLACEMENT']._serialized_end=1330
+  _globals['_EXPLANATION']._serialized_start=1333
+  _globals['_EXPLANATION']._serialized_end=1645
+  _globals['_EXPLAINEDTARGET']._serialized_start=1648
+  _globals['_EXPLAINEDTARGET']._serialized_end=1838
+  _globals['_COMPLETENESS']._serialized_start=1840
+  _globals['_COMPLETENESS']._serialized_end=1930
+  _globals['_FAITHFULNESS']._serialized_start=1933
+  _globals['_FAITHFULNESS']._serialized_end=2123
+  _globals['_DRAWEXPLANATIONSREQUEST']._serialized_start=2125
+  _globals['_DRAWEXPLANATIONSREQUEST']._serialized_end=2229
+  _globals['_DRAWEXPLANATIONSRESPONSE']._serialized_start=2231
+  _globals['_DRAWEXPLANATIONSRESPONSE']._serialized_end=2274
+  _globals['_LISTEXPLAINABLELAYERSREQUEST']._serialized_start=2276
+  _globals['_LISTEXPLAINABLELAYERSREQUEST']._serialized_end=2397
+  _globals['_LISTEXPLAINABLELAYERSRESPONSE']._serialized_start=2399
+  _globals['_LISTEXPLAINABLELAYERSRESPONSE']._serialized_end=2492
+  _globals['_EXPLAINABLELAYER']._serialized_start=2495
+  _globals['_EXPLAINABLELAYER']._serialized_end=2633
+  _globals['_LISTEXPLANATIONMETHODSREQUEST']._serialized_start=2635
+  _globals['_LISTEXPLANATIONMETHODSREQUEST']._serialized_end=2666
+  _globals['_LISTEXPLANATIONMETHODSRESPONSE']._serialized_start=2668
+  _globals['_LISTEXPLANATIONMETHODSRESPONSE']._serialized_end=2717
+  _globals['_EXPLAINSERVICE']._serialized_start=2720
+  _globals['_EXPLAINSERVICE']._serialized_end=3166
 # @@protoc_insertion_point(module_scope)

@@ -185,6 +185,7 @@ class ExplainTarget(_message.Message):
     LABEL_FIELD_NUMBER: _builtins.int
     BOX_FIELD_NUMBER: _builtins.int
     REGION_FIELD_NUMBER: _builtins.int
+    WEIGHTED_FIELD_NUMBER: _builtins.int
     label: _builtins.str
     """A class's name or index. Empty means the top class, the best box or the largest object."""
     box: _builtins.int
@@ -193,22 +194,55 @@ class ExplainTarget(_message.Message):
     def region(self) -> Global___PhotoRectangle:
         """The part of a segmenter's mask within a rectangle."""
 
+    @_builtins.property
+    def weighted(self) -> Global___WeightedSum:
+        """A weighted sum of an output's values, for any model. It takes no `label`."""
+
     def __init__(
         self,
         *,
         label: _builtins.str = ...,
         box: _builtins.int = ...,
         region: Global___PhotoRectangle | None = ...,
+        weighted: Global___WeightedSum | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "part", b"part", "region", b"region"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "part", b"part", "region", b"region", "weighted", b"weighted"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "label", b"label", "part", b"part", "region", b"region"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "label", b"label", "part", b"part", "region", b"region", "weighted", b"weighted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_part: _TypeAlias = _typing.Literal["box", "region"]  # noqa: Y015
+    _WhichOneofReturnType_part: _TypeAlias = _typing.Literal["box", "region", "weighted"]  # noqa: Y015
     _WhichOneofArgType_part: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_part) -> _WhichOneofReturnType_part | None: ...
 
 Global___ExplainTarget: _TypeAlias = ExplainTarget  # noqa: Y015
+
+@_typing.final
+class WeightedSum(_message.Message):
+    """The sum of an output times weights, such as one class's logit less another's."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WEIGHTS_FIELD_NUMBER: _builtins.int
+    OUTPUT_FIELD_NUMBER: _builtins.int
+    output: _builtins.str
+    """The output's name. By default the one in the model's card."""
+    @_builtins.property
+    def weights(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """One for each value of the output, row by row. A final softmax or sigmoid is left out."""
+
+    def __init__(
+        self,
+        *,
+        weights: _abc.Iterable[_builtins.float] | None = ...,
+        output: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["output", b"output", "weights", b"weights"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WeightedSum: _TypeAlias = WeightedSum  # noqa: Y015
 
 @_typing.final
 class PhotoRectangle(_message.Message):
@@ -444,7 +478,7 @@ class ExplainedTarget(_message.Message):
     VALUE_FIELD_NUMBER: _builtins.int
     BOX_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
-    """`class`, `box` or `region`."""
+    """`class`, `box`, `region` or `weighted`."""
     index: _builtins.int
     """The class's index."""
     label: _builtins.str
@@ -452,7 +486,7 @@ class ExplainedTarget(_message.Message):
     probability: _builtins.float
     """A class's probability, or a box's score."""
     value: _builtins.float
-    """The number that was differentiated: a logit, a box's score, or a region's mean logit."""
+    """The number that was differentiated: a logit, a box's score, a region's mean logit, or the sum."""
     @_builtins.property
     def box(self) -> Global___PhotoRectangle:
         """The detected box, or the region asked for."""
