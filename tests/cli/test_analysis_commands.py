@@ -43,6 +43,17 @@ def test_features(cli, files, tmp_path):
     printed = json.loads(cli(*two, tmp_path / "f.npz", "--json").stdout)
     assert list(np.load(tmp_path / "f.npz")) == [f["layer"]["name"] for f in printed["features"]]
     assert ".npz" in cli(*two, tmp_path / "f.npy", ok=False).stderr
+    assert "not a map" in cli(*two[:-1], "-o", tmp_path / "f.png", ok=False).stderr
+    many = ["--layer", "conv1"] * 17
+    assert "16 layers" in cli("features", *files, *many, "-o", tmp_path / "f.png", ok=False).stderr
+
+
+@pytest.mark.parametrize(
+    "command", [["detect"], ["segment"], ["scan"], ["features", "--layer", "conv1"]]
+)
+def test_a_bad_picture_name_is_refused_before_the_model_is_read(cli, files, command):
+    result = cli(*command, "absent.onnx", files[1], "-o", "out.txt", ok=False)
+    assert "Cannot write a picture as '.txt'" in result.stderr
 
 
 def test_scan(cli, files, tmp_path):

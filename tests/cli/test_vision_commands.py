@@ -54,6 +54,12 @@ def test_detect_prints_boxes_and_draws_each_photo_to_its_own_file(cli, tmp_path)
     assert "nothing found" in cli("detect", "detector.onnx", "photos", "--threshold", "1").stdout
 
 
+def test_a_numbered_picture_does_not_replace_that_of_a_photo_so_named(cli, tmp_path):
+    Image.fromarray(scene()).save("photos/bee/a.2.png")
+    cli("detect", "detector.onnx", "photos", "-o", "out")
+    assert len(list((tmp_path / "out").iterdir())) == 3
+
+
 def test_segment_writes_the_mask_and_the_overlay(cli):
     arguments = ("photos/ant/a.png", "--mask", "classes.png", "-o", "over.jpg", "--json")
     (line,) = lines(cli("segment", "segmenter.onnx", *arguments))
@@ -83,6 +89,9 @@ def test_evaluate_reports_and_ranks(cli):
         "Best: --preset"
         in cli("models", "evaluate", "classifier.onnx", "photos", "--rank-presets").stdout
     )
+    both = ("--rank-presets", "--shift", "4")
+    refused = cli("models", "evaluate", "classifier.onnx", "photos", *both, ok=False)
+    assert "without a shift" in refused.stderr
 
 
 def test_an_option_puts_right_what_the_models_own_files_get_wrong(cli, tmp_path):

@@ -50,6 +50,19 @@ def test_presets_named_for_a_range_cut_no_edge(bare):
         assert load_model(bare, preset).place(40, 90).seen == (0, 0, 90, 40)
 
 
+def test_a_stated_size_wins_over_an_earlier_fit(tmp_path):
+    model = load_model(save(classifier(size=None, card=None), tmp_path / "any.onnx"), "detr")
+    assert model.with_card({"size": 48}).prepare(ORANGE).tensor.shape == (1, 3, 48, 48)
+
+
+def test_a_class_name_as_spelt_wins_over_one_in_another_case(bare):
+    card = load_model(bare, "unit", labels=["Cardigan, corgi", "cardigan", "Jay", "jay"]).card
+    names = ("Cardigan", "cardigan", "CORGI", "Jay", "jay", "3")
+    assert [card.class_index(name) for name in names] == [0, 1, 0, 2, 3, 3]
+    with pytest.raises(InvalidInputError, match="several classes"):
+        card.class_index("JAY")
+
+
 def test_each_field_knows_its_source(bare):
     trained = {"mean": [0.4] * 3, "std": [0.2] * 3, "input_size": [3, 224, 224], "crop_pct": 0.9}
     (bare.parent / "config.json").write_text(json.dumps({"pretrained_cfg": trained}))

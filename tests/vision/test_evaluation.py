@@ -124,20 +124,21 @@ def test_presets_are_ranked(colors, folder):
     assert ranked["caffe"].scores.metrics["top1"] == pytest.approx(1 / 3)
 
 
-@pytest.mark.parametrize("layout", ["yolo", "coco"])
+@pytest.mark.parametrize("layout", ["yolo", "labelImg", "coco"])
 def test_boxes_are_scored_by_class_name(tmp_path, folder, layout):
     # The red box is right. The blue one is found, but has an IoU of only 0.78. One red is missed.
     names = ["blue", "zebra", "red"]
     truth = [(2, RED_BOX), (0, (*BLUE_BOX[:3], 89)), (2, (0, 60, 20, 90)), (1, (0, 0, 9, 9))]
     boxes = [(c, x1, y1, x2 - x1, y2 - y1) for c, (x1, y1, x2, y2) in truth]
     write(folder / "images/a.png", scene())
-    if layout == "yolo":
+    if layout != "coco":
         lines = [
             f"{c} {(x + w / 2) / 128} {(y + h / 2) / 96} {w / 128} {h / 96}"
             for c, x, y, w, h in boxes
         ]
         write(folder / "labels/a.txt", "\n".join(lines))
-        write(folder / "classes.txt", "\n".join(names))
+        listing = "classes.txt" if layout == "yolo" else "labels/classes.txt"
+        write(folder / listing, "\n".join(names))
     else:
         document = {
             "images": [{"id": 7, "file_name": "a.png", "width": 128, "height": 96}],

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from pellucid.errors import InvalidInputError, LimitExceededError, NotFoundError
 from pellucid.vision import load_model
-from pellucid.vision.inspection import draw_features, inspect, layer_features
+from pellucid.vision.inspection import inspect, layer_features
 from pellucid.vision.layers import describe_layers
 from pellucid.vision.session import Session
 from tests.outside import outside
@@ -117,20 +117,28 @@ def test_a_model_is_inspected_without_a_preset(tmp_path, layout):
 def test_features_are_the_graphs_own_values(tmp_path):
     model = load_model(save(classifier(), tmp_path / "m.onnx"))
     found = layer_features(model, photo(), ["conv2", "features2", "logits"])
-    (_, before), (layer, after), (vector, logits) = found
+    (_, before), (_, after), (_, logits) = found
     np.testing.assert_array_equal(after, np.maximum(before, 0))
     np.testing.assert_allclose(
         logits, model.run(model.prepare(photo()).tensor)["logits"], atol=1e-5
     )
-    assert draw_features([(layer, after)]).shape == (4 * 116, 4 * 116)
-    with pytest.raises(InvalidInputError, match="not a map"):
-        draw_features([(vector, logits)])
     with pytest.raises(NotFoundError, match="Did you mean 'features"):
         layer_features(model, photo(), ["feature2"])
     with pytest.raises(LimitExceededError, match="1,024 values"):
         layer_features(model, photo(), ["conv2"], limit=1000)
     with pytest.raises(InvalidInputError, match="fixed at"):
         inspect(model, (64, 64))
+
+
+def test_a_model_too_large_to_rewrite_is_refused_unread(tmp_path):
+    model = classifier()
+    weights = model.graph.initializer.add(name="large", dims=[2**29], data_type=1, data_location=1)
+    weights.external_data.add(key="location", value="large.bin")
+    path = save(model, tmp_path / "m.onnx")
+    with (tmp_path / "large.bin").open("wb") as sparse:
+        sparse.truncate(2**31)
+    with pytest.raises(LimitExceededError, match="over 2 GiB"):
+        inspect(load_model(path))
 
 
 def test_squeezenet_has_torchvisions_published_size():

@@ -31,6 +31,14 @@ def model(tmp_path):
     return load_model(path, "imagenet", labels=["ant", "bee", "cat", "dog"])
 
 
+def test_photos_may_be_a_folder_or_paths_as_text(model, tmp_path):
+    paths = [tmp_path / f"{number}.png" for number in range(10)]
+    for path, data in zip(paths, photos(10), strict=True):
+        path.write_bytes(data)
+    assert optimize(model, tmp_path).test_photos == 5
+    assert list(optimize(model, [*map(str, paths), "absent.png"]).skipped) == [10]
+
+
 def test_the_result_is_int8_carries_its_card_and_answers_alike(model, tmp_path):
     result = optimize(model, photos(40), name="bugs@1")
     small = reloaded(result, tmp_path)

@@ -24,10 +24,10 @@ def test_a_lone_run_takes_every_core_and_overlapping_runs_one_each(monkeypatch):
     session = Session(GRAPH, lazy=True)
     [alone] = session.run(feeds(32, 32))
     assert session.runtime(3).get_session_options().intra_op_num_threads == 3
-    assert session.opened == 1
+    assert list(session._runtimes) == [3]
     with cores, ThreadPoolExecutor(1) as other:
         [beside] = other.submit(session.run, feeds(32, 32)).result()
-    assert session.opened == 2
+    assert list(session._runtimes) == [3, 1]
     assert session.runtime(1).get_session_options().intra_op_num_threads == 1
     np.testing.assert_allclose(beside, alone, atol=1e-5)
 

@@ -1,5 +1,6 @@
 """pellucid detect"""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,8 @@ import click
 from pellucid.cli.options import card_options, json_option
 from pellucid.cli.output import print_table, say, write_file
 from pellucid.cli.photo_commands import (
+    FRACTION,
+    PATH,
     destinations,
     expand_folders,
     images_argument,
@@ -18,16 +21,14 @@ from pellucid.client import Client
 from pellucid.client.vision_results import Detected
 from pellucid.v1.vision_pb2 import Detection
 
-_FRACTION = click.FloatRange(0, 1)
-
 
 @click.command()
 @click.argument("model")
 @images_argument
-@click.option("--threshold", type=_FRACTION, help="Lowest score to keep. Default: the card's.")
+@click.option("--threshold", type=FRACTION, help="Lowest score to keep. Default: the card's.")
 @click.option(
     "--iou",
-    type=_FRACTION,
+    type=FRACTION,
     help="Drop a box that overlaps a better one of its class by more. Default: the card's.",
 )
 @click.option(
@@ -37,7 +38,7 @@ _FRACTION = click.FloatRange(0, 1)
 @click.option(
     "-o",
     "--output",
-    type=click.Path(path_type=Path),
+    type=PATH,
     help="Draw the boxes to this picture, or for several images into this folder.",
 )
 @card_options
@@ -68,10 +69,14 @@ def _show(result: Detected) -> None:
     if not result.detections:
         say(f"{result.image}: nothing found. A lower --threshold shows less certain boxes.")
         return
-    normalized = result.detections[0].HasField("normalized")
+    print_boxes(result.detections, result.image)
+
+
+def print_boxes(detections: Sequence[Detection], title: str) -> None:
+    normalized = detections[0].HasField("normalized")
     place = ("centre x", "centre y", "width", "height") if normalized else ("x1", "y1", "x2", "y2")
-    rows = [(d.label, d.index, f"{d.score:.3f}", *_place(d)) for d in result.detections]
-    print_table(("label", "index", "score", *place), rows, title=result.image)
+    rows = [(d.label, d.index, f"{d.score:.3f}", *_place(d)) for d in detections]
+    print_table(("label", "index", "score", *place), rows, title=title)
 
 
 def _place(found: Detection) -> list[str]:

@@ -8,6 +8,7 @@ import click
 from pellucid.cli.jobs import finish
 from pellucid.cli.options import card_options, job_options, json_option
 from pellucid.cli.output import note, print_json, print_table, say
+from pellucid.cli.photo_commands import PATH
 from pellucid.client import Client
 from pellucid.v1.vision_pb2 import EvaluateResponse
 
@@ -32,14 +33,12 @@ _CLASSES_SHOWN = 10
 
 @click.command()
 @click.argument("model")
-@click.argument("folder", type=click.Path(path_type=Path))
+@click.argument("folder", type=PATH)
 @click.option("--rank-presets", is_flag=True, help="Try every preset, and list them best first.")
 @click.option(
     "--shift",
-    default=2,
-    show_default=True,
     type=click.IntRange(0, 64),
-    help="Also run each photo moved by this many input pixels. 0 halves the time.",
+    help="Also run each photo moved by this many input pixels. Default: 2; 0 halves the time.",
 )
 @card_options
 @job_options

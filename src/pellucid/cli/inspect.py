@@ -1,8 +1,7 @@
 """pellucid inspect, and pellucid features"""
 
-import io
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +9,10 @@ import click
 
 from pellucid.cli.options import card_options, json_option
 from pellucid.cli.output import note, print_json, print_table, say, to_dict, write_file
-from pellucid.cli.photo_commands import destinations
+from pellucid.cli.photo_commands import PATH, destinations, write_arrays
 from pellucid.client import Client
 from pellucid.errors import InvalidInputError
 from pellucid.v1.analysis_pb2 import LayerSummary
-
-_PATH = click.Path(path_type=Path)
 
 
 def _parse_size(context: click.Context, option: click.Parameter, text: str | None) -> Any:
@@ -64,7 +61,7 @@ def _sizes(sizes: Iterable[float]) -> str:
 
 @click.command()
 @click.argument("model")
-@click.argument("image", type=_PATH)
+@click.argument("image", type=PATH)
 @click.option(
     "--layer",
     "layers",
@@ -72,8 +69,8 @@ def _sizes(sizes: Iterable[float]) -> str:
     required=True,
     help="As `inspect` names it. May be repeated.",
 )
-@click.option("-o", "--output", type=_PATH, help="Draw the most varied channels to this picture.")
-@click.option("--values", type=_PATH, help="Save one layer as .npy, or any number as .npz.")
+@click.option("-o", "--output", type=PATH, help="Draw the most varied channels to this picture.")
+@click.option("--values", type=PATH, help="Save one layer as .npy, or any number as .npz.")
 @card_options
 @json_option
 def features(
@@ -84,10 +81,8 @@ def features(
     MODEL is a catalog name, an ONNX file or hf:owner/repo.
     """
     output = destinations(output, [image], ".features.png").get(image)
-    if (
-        values
-        and values.suffix.lower() not in (".npz", ".npy")[: 1 + (len(options["layers"]) == 1)]
-    ):
+    suffixes = (".npz", ".npy") if len(options["layers"]) == 1 else (".npz",)
+    if values and values.suffix.lower() not in suffixes:
         raise InvalidInputError("--values takes a .npz file, or for one layer a .npy file.")
     suffix = output.suffix if output else ""
     result = Client.for_model(model).features(model, image, picture_suffix=suffix, **options)
@@ -113,22 +108,3 @@ def features(
         for each in message.features
     ]
     print_table(("layer", "shape", "min", "mean", "max"), rows, title=str(image))
-
-
-def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
-    """Save named arrays as .npz, or a lone one as .npy."""
-    import zipfile
-
-    import numpy as np
-
-    encoded = io.BytesIO()
-    if path.suffix.lower() == ".npy":
-        np.save(encoded, *arrays.values())
-    else:
-        # np.savez cannot take a layer called "file".
-        with zipfile.ZipFile(encoded, "w") as archive:
-            for name, array in arrays.items():
-                with archive.open(f"{name}.npy", "w") as member:
-                    np.save(member, array)
-    write_file(path, encoded.getvalue())
-    note(f"Wrote the values to {path}")

@@ -9,6 +9,7 @@ from pellucid.api import is_local
 from pellucid.cli.jobs import finish
 from pellucid.cli.options import OUTPUT_FILE, card_options, job_options, json_option
 from pellucid.cli.output import note, print_json, print_table, say, write_file
+from pellucid.cli.photo_commands import FRACTION, PATH
 from pellucid.client import Client
 from pellucid.errors import InvalidInputError
 from pellucid.v1.analysis_pb2 import OptimizeResponse
@@ -18,13 +19,13 @@ _ENOUGH_TEST_PHOTOS = 100
 
 @click.command()
 @click.argument("model")
-@click.argument("folder", type=click.Path(path_type=Path))
+@click.argument("folder", type=PATH)
 @click.option(
     "-o", "--output", type=OUTPUT_FILE, help="Write an ONNX file instead of a new version."
 )
 @click.option(
     "--min-agreement",
-    type=click.FloatRange(0, 1),
+    type=FRACTION,
     help="Keep nothing that agrees with the original less than this. Default: 0.9.",
 )
 @card_options
@@ -59,7 +60,9 @@ def present_job(
     values: Path | None,
 ) -> None:
     returned = response.HasField("file")
-    if returned and output:
+    if values or (output and not returned):
+        raise click.UsageError("This job has no such file to save. --json gives all its figures.")
+    if output:
         write_file(output, client.read(response.file))
         response.optimized = str(output)
     elif returned:

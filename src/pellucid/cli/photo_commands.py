@@ -1,19 +1,21 @@
 """What the commands that answer photo by photo share."""
 
+import io
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from pellucid.cli.output import note, print_json, to_dict
+from pellucid.cli.output import note, print_json, to_dict, write_file
 from pellucid.errors import InvalidInputError, NotFoundError
 from pellucid.vision.paths import format_for, list_images
 
-images_argument = click.argument(
-    "images", metavar="IMAGE...", nargs=-1, required=True, type=click.Path(path_type=Path)
-)
+PATH = click.Path(path_type=Path)
+FRACTION = click.FloatRange(0, 1)
+
+images_argument = click.argument("images", metavar="IMAGE...", nargs=-1, required=True, type=PATH)
 
 
 def expand_folders(images: Sequence[Path]) -> list[Path]:
@@ -55,10 +57,15 @@ def is_folder(output: Path) -> bool:
 
 def distinct_stems(photos: Iterable[str | Path]) -> Iterator[str]:
     """cat, and cat.2 for a second cat."""
-    seen: Counter[str] = Counter()
-    for stem in (Path(photo).stem for photo in photos):
-        seen[stem.casefold()] += 1
-        yield f"{stem}.{count}" if (count := seen[stem.casefold()]) > 1 else stem
+    taken: set[str] = set()
+    repeats: Counter[str] = Counter()
+    for photo in photos:
+        name = stem = Path(photo).stem
+        while name.casefold() in taken:
+            repeats[stem.casefold()] += 1
+            name = f"{stem}.{repeats[stem.casefold()] + 1}"
+        taken.add(name.casefold())
+        yield name
 
 
 def spare_photos(photos: Iterable[Path], *outputs: Path | None) -> None:
@@ -69,6 +76,25 @@ def spare_photos(photos: Iterable[Path], *outputs: Path | None) -> None:
 
 def suffix_of(pictures: dict[Path, Path]) -> str:
     return next((path.suffix for path in pictures.values()), "")
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    """Save named arrays as .npz, or a lone one as .npy."""
+    import zipfile
+
+    import numpy as np
+
+    encoded = io.BytesIO()
+    if path.suffix.lower() == ".npy":
+        np.save(encoded, *arrays.values())
+    else:
+        # np.savez cannot take a layer called "file".
+        with zipfile.ZipFile(encoded, "w") as archive:
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w") as member:
+                    np.save(member, array)
+    write_file(path, encoded.getvalue())
+    note(f"Wrote the values to {path}")
 
 
 def report_each(

@@ -5,21 +5,18 @@ from typing import Any
 
 import click
 
-from pellucid.cli.inspect import write_arrays
+from pellucid.cli.detect import print_boxes
 from pellucid.cli.options import card_options, json_option
-from pellucid.cli.output import note, print_json, print_table, say, to_dict, write_file
-from pellucid.cli.photo_commands import destinations, suffix_of
+from pellucid.cli.output import note, print_json, say, to_dict, write_file
+from pellucid.cli.photo_commands import FRACTION, PATH, destinations, suffix_of, write_arrays
 from pellucid.client import Client
 from pellucid.errors import InvalidInputError
 from pellucid.v1.analysis_pb2 import ScanResponse
 
-_PATH = click.Path(path_type=Path)
-_FRACTION = click.FloatRange(0, 1)
-
 
 @click.command()
 @click.argument("model")
-@click.argument("image", type=_PATH)
+@click.argument("image", type=PATH)
 @click.option(
     "--scale",
     "scales",
@@ -28,14 +25,14 @@ _FRACTION = click.FloatRange(0, 1)
     help="Resize the photo by this for one pass. May be repeated. Default: a range that fits it.",
 )
 @click.option("--class", "classes", multiple=True, help="Look only for this. May be repeated.")
-@click.option("--threshold", type=_FRACTION, help="Lowest probability of a box. Default: 0.5.")
-@click.option("--iou", type=_FRACTION, help="Most overlap of two boxes of a class. Default: 0.1.")
+@click.option("--threshold", type=FRACTION, help="Lowest probability of a box. Default: 0.5.")
+@click.option("--iou", type=FRACTION, help="Most overlap of two boxes of a class. Default: 0.1.")
 @click.option(
     "--limit", default=100, show_default=True, type=click.IntRange(1, 10_000), help="Most boxes."
 )
-@click.option("-o", "--output", type=_PATH, help="Draw the boxes to this picture.")
-@click.option("--maps", type=_PATH, help="Draw the class maps to this picture.")
-@click.option("--values", type=_PATH, help="Save the class maps of each scale to this .npz file.")
+@click.option("-o", "--output", type=PATH, help="Draw the boxes to this picture.")
+@click.option("--maps", type=PATH, help="Draw the class maps to this picture.")
+@click.option("--values", type=PATH, help="Save the class maps of each scale to this .npz file.")
 @card_options
 @json_option
 def command(
@@ -82,17 +79,8 @@ def command(
 
 
 def _show(message: ScanResponse, image: Path) -> None:
-    rows = [
-        (
-            d.label,
-            d.index,
-            f"{d.score:.3f}",
-            *(f"{x:.0f}" for x in (d.box.x1, d.box.y1, d.box.x2, d.box.y2)),
-        )
-        for d in message.detections
-    ]
-    if rows:
-        print_table(("label", "index", "score", "x1", "y1", "x2", "y2"), rows, title=str(image))
+    if message.detections:
+        print_boxes(message.detections, str(image))
     else:
         best = max(message.classes, key=lambda each: each.probability)
         say(

@@ -8,9 +8,11 @@ import click
 from pellucid.cli.options import card_options, json_option
 from pellucid.cli.output import print_table, write_file
 from pellucid.cli.photo_commands import (
+    PATH,
     destinations,
     expand_folders,
     images_argument,
+    is_folder,
     report_each,
     suffix_of,
 )
@@ -24,13 +26,13 @@ from pellucid.errors import InvalidInputError
 @images_argument
 @click.option(
     "--mask",
-    type=click.Path(path_type=Path),
+    type=PATH,
     help="Write a PNG whose pixel values are class indices; for several images, a folder.",
 )
 @click.option(
     "-o",
     "--output",
-    type=click.Path(path_type=Path),
+    type=PATH,
     help="Draw the classes on the photo to this picture; for several images, a folder.",
 )
 @click.option(
@@ -41,10 +43,8 @@ from pellucid.errors import InvalidInputError
 )
 @click.option(
     "--overlap",
-    default=0.25,
-    show_default=True,
     type=click.FloatRange(0, 0.75),
-    help="Share of a tile that its neighbour covers.",
+    help="Share of a tile that its neighbour covers. Default: 0.25.",
 )
 @card_options
 @json_option
@@ -60,16 +60,13 @@ def command(
 
     MODEL is a catalog name, an ONNX file or hf:owner/repo. An IMAGE may be a folder.
     """
-    overlap_source = click.get_current_context().get_parameter_source("overlap")
-    if overlap_source != click.core.ParameterSource.DEFAULT and not options["tile"]:
-        raise click.UsageError("--overlap is between tiles. Give --tile too.")
+    if mask and not is_folder(mask) and mask.suffix.lower() != ".png":
+        raise InvalidInputError(f"A mask is a PNG, which keeps exact values. Rename {mask}.")
     photos = expand_folders(images)
     paths = {
         "mask": destinations(mask, photos, ".mask.png"),
         "overlay": destinations(output, photos, ".overlay.jpg"),
     }
-    if suffix_of(paths["mask"]).lower() not in ("", ".png"):
-        raise InvalidInputError(f"A mask is a PNG, which keeps exact values. Rename {mask}.")
     if mask and paths["mask"] == paths["overlay"]:
         raise InvalidInputError("The overlay would replace the mask. Give each its own file.")
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from pellucid.api import is_local
 from pellucid.client.calls import Calls, Job, Source
 from pellucid.client.notebook import message_html
+from pellucid.client.vision_results import boxes_png
 from pellucid.v1 import analysis_pb2 as pb
 from pellucid.v1.analysis_pb2_grpc import AnalysisServiceStub
-from pellucid.v1.common_pb2 import File
 from pellucid.vision.paths import list_images
 
 if TYPE_CHECKING:
@@ -63,11 +63,7 @@ class Scanned:
         return f"<Scanned: {found or 'nothing'}>"
 
     def _repr_png_(self) -> bytes:
-        from pellucid.vision.drawing import draw_boxes
-        from pellucid.vision.images import encode_png
-
-        photo = self.source.data if isinstance(self.source, File) else self.source
-        return encode_png(draw_boxes(photo, self.detections))
+        return boxes_png(self.source, self.detections)
 
 
 class AnalysisCalls(Calls):

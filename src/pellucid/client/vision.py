@@ -43,7 +43,7 @@ class SegmentOptions(CardOptions, total=False):
     """`tile` is in the photo's pixels. An `overlay_suffix`, such as ".jpg", asks for a picture."""
 
     tile: int | None
-    overlap: float
+    overlap: float | None
     overlay_suffix: str
 
 
@@ -56,7 +56,7 @@ class VisionCalls(Calls):
         self, /, model: str, image: Source, top: int = 5, **card: Unpack[CardOptions]
     ) -> Classified:
         """The `top` likeliest classes."""
-        request = self._classify_request(model, top, **card)
+        request = pb.ClassifyRequest(model=model, top=top, card=self.card(**card))
         return self._single(self._vision.Classify, request, image, Classified)
 
     def classify_batch(
@@ -70,7 +70,7 @@ class VisionCalls(Calls):
         self, /, model: str, images: Iterable[Source], top: int = 5, **card: Unpack[CardOptions]
     ) -> Iterator[Classified]:
         """`classify` for any number of images, each answered in order as soon as it is ready."""
-        request = self._classify_request(model, top, **card)
+        request = pb.ClassifyRequest(model=model, top=top, card=self.card(**card))
         return self._streamed(self._vision.ClassifyStream, request, images, Classified)
 
     def detect(self, /, model: str, image: Source, **options: Unpack[DetectOptions]) -> Detected:
@@ -140,11 +140,6 @@ class VisionCalls(Calls):
     @property
     def _vision(self) -> VisionServiceStub:
         return self._stub(VisionServiceStub)
-
-    def _classify_request(
-        self, model: str, top: int, **card: Unpack[CardOptions]
-    ) -> pb.ClassifyRequest:
-        return pb.ClassifyRequest(model=model, top=top, card=self.card(**card))
 
     def _request(
         self,

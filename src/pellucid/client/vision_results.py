@@ -12,7 +12,19 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from pellucid.client.calls import Source
+    from pellucid.vision.images import ImageSource
     from pellucid.vision.masks import Mask
+
+
+def boxes_png(photo: "Source", detections: "Sequence[pb.Detection]") -> bytes:
+    from pellucid.vision.drawing import draw_boxes
+    from pellucid.vision.images import encode_png
+
+    return encode_png(draw_boxes(_image(photo), detections))
+
+
+def _image(photo: "Source") -> "ImageSource":
+    return photo.data if isinstance(photo, File) else photo
 
 
 class ImageResult:
@@ -33,10 +45,6 @@ class ImageResult:
         if name not in self.kind.DESCRIPTOR.fields_by_name:
             raise AttributeError(f"{type(self).__name__} has no field {name!r}")
         return getattr(self.message, name)
-
-    @property
-    def _photo(self) -> Any:
-        return self.source.data if isinstance(self.source, File) else self.source
 
     def _described(self, parts: "Sequence[str]") -> str:
         return f"<{type(self).__name__}: {self.error or ', '.join(parts) or 'nothing'}>"
@@ -63,10 +71,7 @@ class Detected(ImageResult):
         return self._described([f"{d.label} {d.score:.2f}" for d in self.detections])
 
     def _repr_png_(self) -> bytes | None:
-        from pellucid.vision.drawing import draw_boxes
-        from pellucid.vision.images import encode_png
-
-        return None if self.error else encode_png(draw_boxes(self._photo, self.detections))
+        return None if self.error else boxes_png(self.source, self.detections)
 
 
 class Segmented(ImageResult):
@@ -90,4 +95,6 @@ class Segmented(ImageResult):
         from pellucid.vision.drawing import draw_mask
         from pellucid.vision.images import encode_png
 
-        return None if self.error else encode_png(draw_mask(self._photo, self.classes, self.areas))
+        if self.error:
+            return None
+        return encode_png(draw_mask(_image(self.source), self.classes, self.areas))

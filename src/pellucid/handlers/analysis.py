@@ -5,10 +5,11 @@ import functools
 from typing import Any
 
 import numpy as np
+from google.protobuf.message import Message
 from numpy.typing import NDArray
 
 from pellucid.api import Queue
-from pellucid.errors import LimitExceededError
+from pellucid.errors import InvalidInputError, LimitExceededError
 from pellucid.handlers.context import Handler
 from pellucid.progress import Progress
 from pellucid.status import to_item_error
@@ -17,16 +18,26 @@ from pellucid.v1 import analysis_pb2 as pb
 from pellucid.v1 import catalog_pb2, vision_pb2
 from pellucid.vision import optimization
 from pellucid.vision.drawing import draw_boxes
+from pellucid.vision.files import GRAPH_NAME
 from pellucid.vision.geometry import Placement
 from pellucid.vision.images import Photo, Pixels, encode_image
-from pellucid.vision.inspection import draw_features, input_shape, inspect, layer_features
+from pellucid.vision.inspection import (
+    channel_tile,
+    input_shape,
+    inspect,
+    layer_features,
+    liveliest_channels,
+)
 from pellucid.vision.layers import Layer
+from pellucid.vision.paths import format_for
 from pellucid.vision.sliding import Scan, scan
 
 MAX_RETURNED_VALUES = 14_000_000  # As float32, with a picture, they fit in one message.
 MAX_DRAWN_MAPS = 12
+MAX_DRAWN_LAYERS = 16
+MAX_DRAWN_CHANNELS = 64
 _DEFAULT_MAPS = 6
-_MAP_SIDE = 420
+_MAP_SIDE, _CHANNEL_SIDE = 420, 128
 
 
 class AnalysisHandler(Handler):
@@ -34,11 +45,12 @@ class AnalysisHandler(Handler):
 
     def inspect(self, request: pb.InspectRequest, progress: Progress) -> pb.InspectResponse:
         loaded = self.context.vision_model(request.model, request.card)
-        size = (request.height or request.width, request.width or request.height)
-        layers = inspect(loaded.model, size if any(size) else None)
+        height, width = request.height or request.width, request.width or request.height
+        size = (height, width) if height else None
+        layers = inspect(loaded.model, size)
         return pb.InspectResponse(
             model=loaded.name,
-            input_shape=input_shape(loaded.model, size if any(size) else None),
+            input_shape=input_shape(loaded.model, size),
             layers=map(_summary, layers),
             parameters=sum(layer.parameters for layer in layers),
             multiply_adds=sum(layer.multiply_adds for layer in layers),
@@ -47,6 +59,11 @@ class AnalysisHandler(Handler):
     def get_features(
         self, request: pb.GetFeaturesRequest, progress: Progress
     ) -> pb.GetFeaturesResponse:
+        _check_suffixes(request.picture_suffix)
+        if request.picture_suffix and len(request.layers) > MAX_DRAWN_LAYERS:
+            raise LimitExceededError(
+                f"A picture holds at most {MAX_DRAWN_LAYERS} layers. Draw fewer at a time."
+            )
         loaded = self.context.vision_model(request.model, request.card)
         image = self.context.read(request.image)
         found = layer_features(loaded.model, image, request.layers, MAX_RETURNED_VALUES)
@@ -58,21 +75,20 @@ class AnalysisHandler(Handler):
             if numbers.size:
                 entry.min, entry.mean, entry.max = numbers.min(), numbers.mean(), numbers.max()
         if request.picture_suffix:
-            response.picture = encode_image(draw_features(found), request.picture_suffix)
+            response.picture = encode_image(_draw_features(found), request.picture_suffix)
         return response
 
     def scan(self, request: pb.ScanRequest, progress: Progress) -> pb.ScanResponse:
+        _check_suffixes(request.overlay_suffix, request.maps_suffix)
         loaded = self.context.vision_model(request.model, request.card)
         card, image = loaded.model.card, self.context.read(request.image)
-        given = {field.name for field, _ in request.ListFields()} & {"threshold", "iou", "limit"}
-        options = {name: getattr(request, name) for name in given}
         result = scan(
             loaded.model,
             image,
             request.scales,
             classes=request.classes,
             progress=progress,
-            **options,
+            **_given(request, "threshold", "iou", "limit"),
         )
         classes = list(dict.fromkeys(map(card.class_index, request.classes)))
         classes = classes or result.best_classes(_DEFAULT_MAPS)
@@ -114,13 +130,12 @@ class AnalysisHandler(Handler):
 
     def optimize(self, request: pb.OptimizeRequest, progress: Progress) -> pb.OptimizeResponse:
         loaded = self.context.vision_model(request.model, request.card)
-        least = request.min_agreement if request.HasField("min_agreement") else None
         result = optimization.optimize(
             loaded.model,
             [functools.partial(self.context.read, image) for image in request.images],
             name=loaded.name.rpartition("/")[2],
-            min_agreement=optimization.DEFAULT_MIN_AGREEMENT if least is None else least,
             progress=progress,
+            **_given(request, "min_agreement"),
         )
         figures = {
             name: value for name, value in vars(result).items() if name not in ("data", "skipped")
@@ -131,12 +146,22 @@ class AnalysisHandler(Handler):
             response.skipped.add(image=request.images[position].name, error=to_item_error(error))
         progress(1, "Storing")
         if request.return_file:
-            response.file.name, response.file.data = "model.onnx", result.data
+            response.file.name, response.file.data = GRAPH_NAME, result.data
         else:
-            name, files = loaded.name.partition("@")[0], {"model.onnx": result.data}
+            name, files = loaded.name.partition("@")[0], {GRAPH_NAME: result.data}
             stored = self.context.add_model(name, catalog_pb2.FAMILY_VISION, files)
             response.optimized = f"{stored.name}@{stored.version}"
         return response
+
+
+def _given(request: Message, *names: str) -> dict[str, Any]:
+    """Those of the fields that are set, so that the others keep the library's defaults."""
+    return {field.name: value for field, value in request.ListFields() if field.name in names}
+
+
+def _check_suffixes(*suffixes: str) -> None:
+    for suffix in filter(None, suffixes):
+        format_for(suffix)
 
 
 def _first_image(layer: Layer, values: NDArray[Any], batch: int) -> tuple[Layer, NDArray[Any]]:
@@ -162,6 +187,25 @@ def _summary(layer: Layer) -> pb.LayerSummary:
 
 def _float32(values: NDArray[Any]) -> bytes:
     return values.astype("<f4", copy=False).tobytes()
+
+
+def _draw_features(features: list[tuple[Layer, NDArray[Any]]]) -> Pixels:
+    from pellucid.explain.sheet import contact_sheet
+
+    tiles = []
+    for layer, values in features:
+        if layer.grid is None:
+            raise InvalidInputError(
+                f"{layer.name!r} is not a map of the image, so it cannot be drawn. Choose a layer "
+                "that has a receptive field, or save its values instead."
+            )
+        planes = np.moveaxis(values, [span.axis for span in layer.grid], [-2, -1])
+        planes = planes.reshape(-1, *planes.shape[-2:]).astype(np.float32)
+        planes = np.nan_to_num(planes, posinf=0, neginf=0)
+        for channel in liveliest_channels(planes, MAX_DRAWN_CHANNELS):
+            picture, caption = channel_tile(planes, channel)
+            tiles.append((picture, f"{caption}\n{layer.name}" if features[1:] else caption))
+    return np.asarray(contact_sheet(tiles, _CHANNEL_SIDE))
 
 
 def _draw_maps(image: bytes, result: Scan, response: pb.ScanResponse) -> Pixels:

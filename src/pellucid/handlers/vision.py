@@ -6,7 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from pellucid.api import Queue
-from pellucid.errors import CancelledError, DeadlineExceededError, LimitExceededError, PellucidError
+from pellucid.errors import (
+    CancelledError,
+    DeadlineExceededError,
+    InvalidInputError,
+    LimitExceededError,
+    PellucidError,
+)
 from pellucid.handlers.context import Handler, Loaded
 from pellucid.handlers.vision_evaluation import check_evaluation, run_evaluation
 from pellucid.progress import Progress
@@ -81,8 +87,11 @@ def _check_options(request: Any) -> None:
     options = getattr(request, "options", None)
     if isinstance(options, pb.DetectOptions):
         check_selection(options.threshold, options.iou, options.limit or DEFAULT_LIMIT)
-    if isinstance(options, pb.SegmentOptions) and options.tile:
-        check_tiling(options.tile, options.overlap)
+    if isinstance(options, pb.SegmentOptions):
+        if options.tile:
+            check_tiling(options.tile, options.overlap)
+        elif options.HasField("overlap"):
+            raise InvalidInputError("The overlap is between tiles. Give --tile too.")
     if options is not None and options.overlay_suffix:
         format_for(options.overlay_suffix)
 

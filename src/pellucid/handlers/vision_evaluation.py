@@ -21,6 +21,8 @@ def check_evaluation(request: pb.EvaluateRequest) -> None:
     if len(request.examples) > MAX_EXAMPLES:
         raise LimitExceededError(f"An evaluation takes at most {MAX_EXAMPLES:,} photos. Use fewer.")
     check_shift(request.shift)
+    if request.rank_presets and request.shift:
+        raise InvalidInputError("Presets are ranked without a shift. Leave out one or the other.")
 
 
 def run_evaluation(

@@ -219,7 +219,7 @@ class GetFeaturesResponse(_message.Message):
     image: _builtins.str
     """The photo's name, as sent."""
     picture: _builtins.bytes
-    """The most varied channels of each layer, one layer above another, if it was asked for."""
+    """The most varied channels of each layer, each captioned with its range, if it was asked for."""
     @_builtins.property
     def features(self) -> _containers.RepeatedCompositeFieldContainer[Global___LayerFeatures]:
         """In the order asked for."""

@@ -514,7 +514,7 @@ class SegmentOptions(_message.Message):
     resized to the model's input as a whole.
     """
     overlap: _builtins.float
-    """The least share of a tile that its neighbour covers. The default is 0.25."""
+    """The least share of a tile that its neighbour covers. The default is 0.25. It needs `tile`."""
     overlay_suffix: _builtins.str
     """Also draw the mask on the photo, in the format with this suffix, such as `.jpg`."""
     def __init__(
@@ -749,7 +749,7 @@ class EvaluateRequest(_message.Message):
     and 0 leaves that out.
     """
     rank_presets: _builtins.bool
-    """Try every preset, in place of the card's own scaling."""
+    """Try every preset, in place of the card's own scaling. It takes no `shift`."""
     request_id: _builtins.str
     """Makes the call safe to repeat."""
     @_builtins.property

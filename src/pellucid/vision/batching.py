@@ -14,7 +14,7 @@ from pellucid.threads import budget
 from pellucid.vision.session import Feeds, Session
 
 MAX_BATCH = 8
-Outputs = list[NDArray[Any]]
+Results = list[NDArray[Any]]
 
 
 class Batcher:
@@ -23,10 +23,10 @@ class Batcher:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._lock = threading.Lock()
-        self._waiting: deque[tuple[Feeds, Future[Outputs]]] = deque()
+        self._waiting: deque[tuple[Feeds, Future[Results]]] = deque()
 
-    def run(self, feeds: Feeds) -> Outputs:
-        answer: Future[Outputs] = Future()
+    def run(self, feeds: Feeds) -> Results:
+        answer: Future[Results] = Future()
         self._waiting.append((feeds, answer))
         # Going to the back of the queue lets the requests in it decode their photos and join.
         with budget().lent():
@@ -42,7 +42,7 @@ class Batcher:
             batch = [self._waiting.popleft() for _ in range(count)]
             for _, answer in batch:
                 answer.set_running_or_notify_cancel()
-        outputs: Outputs = []
+        outputs: Results = []
         try:
             if batch:
                 outputs = self._session.run(stacked([feeds for feeds, _ in batch]))

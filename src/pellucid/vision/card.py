@@ -1,6 +1,7 @@
 """The model card: how pixels become a tensor, and how outputs become answers."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 METADATA_KEY = "pellucid.card"
 MAX_INPUT_EDGE = 4096
+USUAL_SIZE = (224, 224)  # For a graph of any size, when nothing states one.
 # Facts of the graph and the card's own results, which no card can state otherwise.
 GRAPH_FIELDS = ("input", "dtype", "channels", "batch", "classes")
 
@@ -97,25 +99,32 @@ class Card(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
         names = self.class_names if self.two_sided else self.labels
         return names[index] if index < len(names) else str(index)
 
+    def classes_called(self, name: str) -> list[int]:
+        """Those with this label or comma-separated synonym, exactly or else in any case; or the
+        one with this index."""
+        names = self.class_names
+        for spelling in (str.strip, _folded):
+            if found := _classes_by(spelling, names).get(spelling(name)):
+                return found
+        is_index = name.strip().isdecimal() and len(name) < 10
+        return [int(name)] if is_index and (not names or int(name) < len(names)) else []
+
     def class_index(self, name: str | int) -> int:
-        """The class with this label, one of its comma-separated synonyms, or this index."""
+        """The one class that this label, synonym or index stands for."""
         names = self.class_names
         if isinstance(name, str):
-            wanted = _folded(name)
-            matches = [i for i, label in enumerate(names) if _folded(label) == wanted] or [
-                i for i, label in enumerate(names) if wanted in map(_folded, label.split(","))
-            ]
+            matches = self.classes_called(name)
             if len(matches) > 1:
                 choices = ", ".join(f"{i} ({names[i]})" for i in matches[:8])
                 raise InvalidInputError(f"{name!r} names several classes: {choices}. Use an index.")
             if matches:
                 return matches[0]
-            if not (wanted.isdecimal() and len(wanted) < 10):
+            if not name.strip().isdecimal():
                 synonyms = (part.strip() for label in names for part in label.split(","))
                 raise InvalidInputError(f"No class is called {name!r}. {suggest(name, synonyms)}")
-        if int(name) < 0 or 0 < len(names) <= int(name):
-            raise InvalidInputError(f"There is no class {name}. Choose from 0 to {len(names) - 1}.")
-        return int(name)
+        elif name >= 0 and (not names or name < len(names)):
+            return int(name)
+        raise InvalidInputError(f"There is no class {name}. Choose from 0 to {len(names) - 1}.")
 
     def require_scaling(self) -> int:
         """`pixel_range`, which is never guessed."""
@@ -180,6 +189,17 @@ def card_fields(card: Card) -> dict[str, Any]:
         for name, value in fields.items()
         if name not in GRAPH_FIELDS and value not in (None, ())
     }
+
+
+@functools.lru_cache(maxsize=16)
+def _classes_by(spelling: Callable[[str], str], names: tuple[str, ...]) -> dict[str, list[int]]:
+    labels: dict[str, list[int]] = {}
+    synonyms: dict[str, list[int]] = {}
+    for index, label in enumerate(names):
+        labels.setdefault(spelling(label), []).append(index)
+        for synonym in set(map(spelling, label.split(","))):
+            synonyms.setdefault(synonym, []).append(index)
+    return synonyms | labels
 
 
 def _folded(label: str) -> str:

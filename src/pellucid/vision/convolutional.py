@@ -103,8 +103,8 @@ class _Rewriter(Builder):
         if not self._scores:  # The trunk itself ends in one score a class.
             self._scores = self._channels_first(last)
             output = self.add("Transpose", self._scores, perm=[0, 2, 3, 1])
-        grid = self.add("Gather", self.add("Shape", self._scores), self.integers([2, 3]))
-        shape = self.add("Concat", grid, self.integers([-1]), axis=0)
+        grid = self.add("Gather", self.add("Shape", self._scores), [2, 3])
+        shape = self.add("Concat", grid, [-1], axis=0)
         self.add("Reshape", output, shape, to="window_scores")
         return last
 
@@ -126,13 +126,11 @@ class _Rewriter(Builder):
             picks = list(range(len(source.shape), len(source.shape) + len(layer.shape)))
             for before, after in zip(source.grid, layer.grid, strict=True):
                 picks[after.axis] = before.axis
-            known = self.add(
-                "Concat", self.add("Shape", source.name), self.integers(layer.shape), axis=0
-            )
+            known = self.add("Concat", self.add("Shape", source.name), layer.shape, axis=0)
             self.add(
                 "Reshape",
                 source.name,
-                self.add("Gather", known, self.integers(picks)),
+                self.add("Gather", known, picks),
                 to=layer.name,
             )
         elif node.op_type in _POOLS and source and source.grid and not layer.grid:
@@ -150,7 +148,7 @@ class _Rewriter(Builder):
 
     def _in_head(self, node: onnx.NodeProto, layer: Layer) -> None:
         if node.op_type in RESHAPES:
-            self.add("Reshape", node.input[0], self._rows_of(layer), to=layer.name)
+            self.add("Reshape", node.input[0], _rows_of(layer), to=layer.name)
         else:
             self.nodes.append(node)
 
@@ -166,15 +164,15 @@ class _Rewriter(Builder):
     def _spread(self, gate: str, over: Layer) -> str:
         """Give each position of a map the gate of a window that holds it."""
         shapes = self.add("Concat", self.add("Shape", gate), self.add("Shape", over.name), axis=0)
-        sizes = self.add("Gather", shapes, self.integers([0, 1, 6, 7]))
-        unused = self.constant(np.zeros(0, np.float32))
+        sizes = self.add("Gather", shapes, [0, 1, 6, 7])
+        unused = np.zeros(0, np.float32)
         return self.add("Resize", gate, unused, unused, sizes, mode="nearest")
 
     def _dense(self, node: onnx.NodeProto, last: Layer, layer: Layer) -> None:
         options, weights = attributes(node), node.input[1]
         if not options.get("transB"):
             weights = self.add("Transpose", weights, perm=[1, 0])
-        kernels = self.add("Reshape", weights, self.integers([-1, *last.shape[1:]]))
+        kernels = self.add("Reshape", weights, [-1, *last.shape[1:]])
         kernels = self.add("Transpose", kernels, perm=_nchw_order(last.grid))
         scores = self.add("Conv", self._channels_first(last), kernels)
         if bias := "".join(node.input[2:]):
@@ -185,13 +183,15 @@ class _Rewriter(Builder):
     def _one_row_a_window(self, scores: str, like: Layer, to: str = "") -> str:
         self._scores = scores
         by_window = self.add("Transpose", scores, perm=[0, 2, 3, 1])
-        return self.add("Reshape", by_window, self._rows_of(like), to=to)
+        return self.add("Reshape", by_window, _rows_of(like), to=to)
 
     def _channels_first(self, layer: Layer) -> str:
         return self.add("Transpose", layer.name, perm=_nchw_order(layer.grid))
 
-    def _rows_of(self, layer: Layer) -> str:
-        return self.integers([-1, *layer.shape[layer.shape[0] == 1 :]])
+
+def _rows_of(layer: Layer) -> list[int]:
+    """The layer's shape, with a row for each window in place of its batch of one."""
+    return [-1, *(layer.shape[1:] if layer.shape[0] == 1 else layer.shape)]
 
 
 def _reading(node: onnx.NodeProto, instead: Mapping[str, str]) -> onnx.NodeProto:

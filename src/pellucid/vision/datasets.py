@@ -1,6 +1,7 @@
 """Folders of labelled photos, in the layouts that people keep them in. Imports nothing heavy."""
 
 import json
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from pellucid.text import decode_text
 from pellucid.vision.card import Card
 from pellucid.vision.labels import (
     INDEX_COLUMNS,
+    MALFORMED,
     NAME_COLUMNS,
     find_column,
     read_labels,
@@ -23,8 +25,8 @@ _FILE_COLUMNS = ("file", "filename", "file name", "image", "photo", "path", "ima
 _CLASS_LISTS = ("classes.txt", "classes.tsv", "classes.csv", "data.yaml", "labels.txt")
 _INDEX_AGREEMENT = 0.9
 
-# A file, or a function that fetches its bytes.
-StoredImage = Path | Callable[[], bytes]
+# A file's path or bytes, or a function that fetches them.
+StoredImage = str | os.PathLike[str] | bytes | Callable[[], bytes]
 
 
 class TrueBox(NamedTuple):
@@ -60,12 +62,14 @@ class Dataset:
 
 
 def fetch(image: StoredImage) -> bytes:
-    return read_file(image) if isinstance(image, Path) else image()
+    if isinstance(image, str | os.PathLike):
+        return read_file(Path(image))
+    return image if isinstance(image, bytes) else image()
 
 
 def read_dataset(folder: Path) -> Dataset:
     """Read the labels of a folder. docs/vision.md lists the layouts."""
-    photos = list_images(folder / "images" if (folder / "images").is_dir() else folder)
+    photos = list_images(_photo_root(folder))
     if not photos:
         raise NotFoundError(f"There are no photos in {folder}. Check the path.")
     if dataset := _from_coco_json(folder, photos) or _from_companions(folder, photos):
@@ -86,14 +90,9 @@ def true_classes(examples: Sequence[Example], card: Card) -> list[int]:
             "A classifier needs photos labelled by class: a folder for each class, or a CSV with "
             "the columns file and label."
         )
-    known: dict[str, int] = {}
-    refusal = None
-    for label in dict.fromkeys(example.label for example in examples):
-        try:
-            known[label] = card.class_index(label)
-        except InvalidInputError as error:
-            refusal = refusal or error
-    if refusal is None:
+    matches = {label: card.classes_called(label) for label in {e.label for e in examples}}
+    known = {label: found[0] for label, found in matches.items() if len(found) == 1}
+    if len(known) == len(matches):
         return [known[example.label] for example in examples]
     # An index column settles names that are spelt otherwise, unless it only numbers the rows.
     indices = [example.index for example in examples if example.index is not None]
@@ -104,19 +103,21 @@ def true_classes(examples: Sequence[Example], card: Card) -> list[int]:
         raise InvalidInputError(
             "The photos' classes have names, but the model's do not. Give --labels."
         )
-    raise refusal
+    return [card.class_index(example.label) for example in examples]  # Names the one at fault.
+
+
+def _photo_root(folder: Path) -> Path:
+    return folder / "images" if (folder / "images").is_dir() else folder
 
 
 def _from_subfolders(folder: Path, photos: list[Path]) -> list[Example]:
-    root = folder / "images" if (folder / "images").is_dir() else folder
+    root = _photo_root(folder)
     loose = [photo for photo in photos if photo.parent == root]
-    if 0 < len(loose) < len(photos):
+    if len(loose) == len(photos):
+        return []
+    if loose:
         raise InvalidInputError(f"{loose[0]} is in no class's folder. Move it into one, or out.")
-    return [
-        Example(_name(photo, folder), photo, photo.relative_to(root).parts[0])
-        for photo in photos
-        if not loose
-    ]
+    return [Example(_name(p, folder), p, p.relative_to(root).parts[0]) for p in photos]
 
 
 def _from_table(folder: Path, photos: list[Path]) -> list[Example]:
@@ -164,7 +165,7 @@ def _from_companions(folder: Path, photos: list[Path]) -> Dataset | None:
                 mask=mask if mask and mask.is_file() else None,
             )
         )
-    return Dataset(examples, _class_list(folder, "box"), _class_list(folder, "mask"))
+    return Dataset(examples, _class_list("box", folder, boxes), _class_list("mask", folder, masks))
 
 
 def _yolo_boxes(path: Path) -> list[TrueBox]:
@@ -207,22 +208,17 @@ def _from_coco_json(folder: Path, photos: list[Path]) -> Dataset | None:
             boxes[found["image_id"]].append(box)
         files = {key: finder.find(image["file_name"], path) for key, image in images.items()}
         names = [str(category["name"]) for category in document["categories"]]
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        ArithmeticError,
-        AttributeError,
-        RecursionError,
-    ) as error:
+    except MALFORMED as error:
         raise InvalidInputError(
             f"{path} is not in COCO's format ({error!r}). Export it again."
         ) from None
     return Dataset([Example(_name(p, folder), p, boxes=boxes[k]) for k, p in files.items()], names)
 
 
-def _class_list(folder: Path, kind: str) -> list[str]:
-    paths = (folder / f"{prefix}{name}" for prefix in (f"{kind}_", "") for name in _CLASS_LISTS)
+def _class_list(kind: str, folder: Path, companions: Path | None) -> list[str]:
+    paths = [folder / f"{prefix}{name}" for prefix in (f"{kind}_", "") for name in _CLASS_LISTS]
+    if companions:  # Where labelImg saves it.
+        paths.append(companions / "classes.txt")
     return next((read_labels(path, gaps_ok=True) for path in paths if path.is_file()), [])
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pellucid.errors import InvalidInputError, PellucidError
-from pellucid.progress import Progress, silent
+from pellucid.progress import Progress, part_of, silent
 from pellucid.threads import budget
 from pellucid.vision.datasets import Dataset, fetch, read_dataset
 from pellucid.vision.heads import HEADS
@@ -90,10 +90,7 @@ def rank_presets(
     presets = [name for name in PRESETS if model.card.task == "detect" or name not in HEADS]
     ranked, refusals = {}, []
     for done, preset in enumerate(presets):
-
-        def report(fraction: float, note: str = "", preview: Any = None, done: int = done) -> None:
-            progress((done + fraction) / len(presets), presets[done])
-
+        report = part_of(progress, done / len(presets), (done + 1) / len(presets))
         try:
             ranked[preset] = evaluate(model.with_card({"preset": preset}), dataset, 0, report)
         except InvalidInputError as error:
@@ -124,8 +121,9 @@ def _headline(evaluation: Evaluation) -> float:
 def _change(model: Model, scorer: Scorer, source: bytes, answer: Any, shift: int) -> float:
     photo = Photo(source)
     placement = model.place(*photo.size)
-    # Decoded as the model's first look was, so that the shift is the only difference.
-    reduced = model.card.reduced_jpeg and model.card.task == "classify"
+    # Decoded as the model's first look was, so that the shift is the only difference. A mask
+    # must keep the photo's size.
+    reduced = model.card.reduced_jpeg and model.card.task != "segment"
     pixels = np.asarray(photo.decode(placement.resized_size if reduced else None))
     step = max(round(shift * pixels.shape[0] / placement.resized_size[0]), 1)
     moved = np.pad(pixels, ((step, 0), (step, 0), (0, 0)), "edge")[:-step, :-step]

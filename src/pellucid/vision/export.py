@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 import onnx
-import onnxruntime
 
 from pellucid.errors import (
     InvalidInputError,
@@ -22,9 +21,9 @@ from pellucid.errors import (
     import_extra,
     require_extra,
 )
+from pellucid.vision.session import CPU, Session
 
-MAX_WEIGHT_BYTES = 2_000_000_000
-"""An ONNX file holds 2 GiB at most."""
+MAX_WEIGHT_BYTES = 2_000_000_000  # An ONNX file holds 2 GiB at most.
 
 _OPSET = 20
 _FLOAT = onnx.TensorProto.FLOAT
@@ -187,10 +186,7 @@ def _answers(subject: _Subject, pixels: Any) -> list[Any]:
 
 
 def _check(data: bytes, feeds: dict[str, Any], expected: list[Any]) -> None:
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
-    for ours, theirs in zip(session.run(None, feeds), expected, strict=True):
+    for ours, theirs in zip(Session(data, CPU).run(feeds), expected, strict=True):
         close = np.linalg.norm(ours - theirs) <= _TOLERANCE * np.linalg.norm(theirs)
         if ours.shape != theirs.shape or not close:
             raise ValueError("the exported model's outputs differ from PyTorch's.")

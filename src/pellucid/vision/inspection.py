@@ -7,29 +7,27 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from pellucid.cache import SizedCache
 from pellucid.errors import InvalidInputError, LimitExceededError
 from pellucid.settings import load_settings
 from pellucid.threads import budget
-from pellucid.vision.card import MAX_INPUT_EDGE
-from pellucid.vision.images import ImageSource, Pixels
+from pellucid.vision.card import MAX_INPUT_EDGE, USUAL_SIZE
+from pellucid.vision.images import ImageSource
 from pellucid.vision.layers import Layer, describe_layers, find_layer
 from pellucid.vision.model import Model
 from pellucid.vision.session import Session
 from pellucid.vision.surgery import Shape, cut
 
 MAX_FEATURE_VALUES = 2**29
-MAX_DRAWN_CHANNELS = 64
-_USUAL_SIZE = (224, 224)
-_TILE_EDGE = 112
-_LAYER_GAP = 24
 _BYTES_A_LAYER = 1024
 Derived = TypeVar("Derived")
 
 
 def inspect(model: Model, size: tuple[int, int] | None = None) -> list[Layer]:
     """Every layer, in order, for an input of `size` (height, width): by default the card's."""
+    model.network.require_rewritable()
     shape = input_shape(model, size)
 
     def describe() -> tuple[list[Layer], int]:
@@ -43,7 +41,7 @@ def inspect(model: Model, size: tuple[int, int] | None = None) -> list[Layer]:
 def input_shape(model: Model, size: tuple[int, int] | None = None) -> Shape:
     """The shape of the smallest batch of images of `size` that the graph takes."""
     card = model.card
-    size = size or card.size or _USUAL_SIZE
+    size = size or card.size or USUAL_SIZE
     if not 1 <= min(size) <= max(size) <= MAX_INPUT_EDGE:
         raise InvalidInputError(f"Each side of the size must be from 1 to {MAX_INPUT_EDGE} pixels.")
     image = (card.channels, *size) if card.layout == "NCHW" else (*size, card.channels)
@@ -79,35 +77,20 @@ def layer_features(
         return session, session.nbytes
 
     session = derived(model, ("features", *outputs), build)
-    batch = np.repeat(tensor, model.card.batch or 1, axis=0)
-    return list(zip(layers, session.run(model.feeds(batch), outputs), strict=True))
+    return list(zip(layers, session.run(model.feeds(tensor), outputs), strict=True))
 
 
-def draw_features(features: Sequence[tuple[Layer, NDArray[Any]]]) -> Pixels:
-    """Each layer's most varied channels side by side, each scaled from black to white."""
-    sheets = [_channel_sheet(layer, values) for layer, values in features]
-    width = max(sheet.shape[1] for sheet in sheets)
-    margins = ([(0, _LAYER_GAP), (0, width - sheet.shape[1])] for sheet in sheets)
-    padded = [np.pad(*pair, constant_values=255) for pair in zip(sheets, margins, strict=True)]
-    return np.vstack(padded)[:-_LAYER_GAP]
+def liveliest_channels(planes: NDArray[np.float32], count: int) -> list[int]:
+    """Those that vary most across a map of channels x height x width, in order."""
+    return sorted(np.argsort(-planes.std(axis=(1, 2)), kind="stable")[:count].tolist())
 
 
-def _channel_sheet(layer: Layer, values: NDArray[Any]) -> Pixels:
-    if layer.grid is None:
-        raise InvalidInputError(
-            f"{layer.name!r} is not a map of the image, so it cannot be drawn. Choose a layer "
-            "that has a receptive field, or save its values instead."
-        )
-    planes = np.moveaxis(values, [span.axis for span in layer.grid], [-2, -1])
-    planes = np.nan_to_num(planes.reshape(-1, *planes.shape[-2:]).astype(np.float64))
-    planes = planes[np.sort(np.argsort(-planes.std(axis=(1, 2)))[:MAX_DRAWN_CHANNELS])]
-    planes -= planes.min(axis=(1, 2), keepdims=True)
-    planes *= 255 / np.maximum(planes.max(axis=(1, 2), keepdims=True), 1e-30)
-    zoom = max(round(_TILE_EDGE / max(planes.shape[1:])), 1)
-    tiles = planes.round().astype(np.uint8).repeat(zoom, axis=1).repeat(zoom, axis=2)
-    columns = math.ceil(math.sqrt(len(tiles)))
-    tiles = np.pad(tiles, [(0, -len(tiles) % columns), (2, 2), (2, 2)], constant_values=255)
-    return np.vstack([np.hstack(row) for row in tiles.reshape(-1, columns, *tiles.shape[1:])])
+def channel_tile(planes: NDArray[np.float32], channel: int) -> tuple[Image.Image, str]:
+    """One channel from black to white, and a caption that gives its range."""
+    low, high = float(planes[channel].min()), float(planes[channel].max())
+    levels = (planes[channel] - low) * (255 / max(high - low, 1e-30))
+    caption = f"channel {channel}\n{low:.3g} to {high:.3g}"
+    return Image.fromarray(levels.round().astype(np.uint8)), caption
 
 
 def derived(model: Model, what: Hashable, build: Callable[[], tuple[Derived, int]]) -> Derived:

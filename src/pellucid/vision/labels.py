@@ -18,6 +18,8 @@ MAX_YAML_DEPTH = 20
 MAX_SKIPPED_INDICES = 65_536
 NAME_COLUMNS = ("name", "label", "class name", "display name", "class", "category")
 INDEX_COLUMNS = ("index", "class index", "class id", "id")
+# What comes of reading a document as if it had a shape that it has not.
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
 _LIST_KEYS = ("labels", "names", "id2label", "label_names", "classes")
 _NUMBERED = re.compile(r"(\d{1,9})(?:\s*[:,;.]\s*|\s+)(\S.*)")
 

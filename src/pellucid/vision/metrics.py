@@ -225,10 +225,8 @@ class _Matching:
         self._count = len(card.class_names)
         self._by_name: dict[int, int] | None = None
         if names and card.labels:
-            self._by_name = {}
-            for category, name in filter(lambda item: item[1], enumerate(names)):
-                with contextlib.suppress(InvalidInputError):
-                    self._by_name[category] = card.class_index(name)
+            matches = {at: card.classes_called(name) for at, name in enumerate(names) if name}
+            self._by_name = {at: found[0] for at, found in matches.items() if len(found) == 1}
         elif names and self._count not in (0, len(names)):
             raise InvalidInputError(
                 f"The photos have {len(names)} classes and the model has {self._count}, without "

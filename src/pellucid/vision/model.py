@@ -141,7 +141,7 @@ class Model:
 
     def prepare(self, image: ImageSource) -> Prepared:
         photo = Photo(image)
-        placement = place(self.card, photo.size)
+        placement = self.place(*photo.size)
         decoded = photo.decode(placement.resized_size if self.card.reduced_jpeg else None)
         return Prepared(self.normalize(placement.resample(decoded)[None]), placement)
 
@@ -154,11 +154,8 @@ class Model:
         elif card.channel_order == "bgr":
             pixels = pixels[..., ::-1]
         if card.layout == "NCHW":
-            pixels, gain, bias = (
-                np.moveaxis(pixels, -1, -3),
-                gain[:, None, None],
-                bias[:, None, None],
-            )
+            pixels = np.moveaxis(pixels, -1, -3)
+            gain, bias = gain[:, None, None], bias[:, None, None]
         else:  # Whole rows, since numpy is slow over an innermost axis of three.
             gain, bias = (np.tile(values, (pixels.shape[-2], 1)) for values in (gain, bias))
         tensor = pixels.astype(np.float32, order="C")

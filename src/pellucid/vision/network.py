@@ -10,9 +10,9 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from pellucid.errors import InvalidInputError, UnsupportedError
+from pellucid.errors import InvalidInputError, LimitExceededError, UnsupportedError
 from pellucid.vision.card import FinalOp, Layout
-from pellucid.vision.files import external_files, read_graph
+from pellucid.vision.files import MAX_GRAPH_BYTES, external_files, read_graph
 from pellucid.vision.session import Session
 from pellucid.vision.surgery import Shape
 from pellucid.vision.tuning import TunedSession
@@ -55,7 +55,8 @@ class Network:
 
         self.path = path.absolute()
         self.key = f"{self.path}:" + ",".join(f"{s.st_size}@{s.st_mtime_ns}" for s in stats)
-        self.nbytes = 4 * sum(stat.st_size for stat in stats)  # With its tuned sessions.
+        self._file_bytes = sum(stat.st_size for stat in stats)
+        self.nbytes = 4 * self._file_bytes  # With its tuned sessions.
         self.inputs = [_spec(value) for value in graph.input if value.name not in weights]
         self.outputs = [
             _spec(value) for value in graph.output if value.type.HasField("tensor_type")
@@ -85,8 +86,18 @@ class Network:
             ) from None
         return proto
 
+    def require_rewritable(self) -> None:
+        """A rewritten graph holds its weights, so it must fit in one file."""
+        if self._file_bytes > MAX_GRAPH_BYTES:
+            raise LimitExceededError(
+                f"With its external data this model is over {MAX_GRAPH_BYTES >> 30} GiB, so it can "
+                "be run, but not inspected, scanned or optimised. Use a smaller one."
+            )
+
     def feeds(self, tensor: NDArray[Any]) -> Outputs:
-        """The graph's inputs for a batch of images."""
+        """The graph's inputs for a batch of images, repeated to fill one of a fixed size."""
+        if self._batch and len(tensor) < self._batch:
+            tensor = np.resize(tensor, (self._batch, *tensor.shape[1:]))
         feeds = {self.image.name: tensor}
         for spec in self.inputs:
             if spec is not self.image:  # DETR's mask of padding, of which there is none.
@@ -103,10 +114,11 @@ class Network:
         if fixed is None or fixed == len(tensor):
             return dict(zip(names, self.session.run(self.feeds(tensor), names), strict=True))
         parts = [
-            self.run(np.resize(tensor[start : start + fixed], (fixed, *tensor.shape[1:])))
+            self.session.run(self.feeds(tensor[start : start + fixed]), names)
             for start in range(0, len(tensor), fixed)
         ]
-        return {name: np.concatenate([p[name] for p in parts])[: len(tensor)] for name in names}
+        joined = (np.concatenate(rows)[: len(tensor)] for rows in zip(*parts, strict=True))
+        return dict(zip(names, joined, strict=True))
 
     def output_shapes(self, layout: Layout, channels: int, size: Shape) -> dict[str, Shape]:
         """Each output's shape for one image: as declared, or else as seen on a blank one."""

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,16 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from pellucid.errors import InvalidInputError, LimitExceededError, PellucidError
+from pellucid.errors import InvalidInputError, LimitExceededError, NotFoundError, PellucidError
 from pellucid.progress import Progress, silent
 from pellucid.threads import budget
 from pellucid.vision.agreement import measure_for
 from pellucid.vision.card import METADATA_KEY, card_fields
+from pellucid.vision.datasets import StoredImage, fetch
+from pellucid.vision.files import GRAPH_NAME
 from pellucid.vision.images import Photo
 from pellucid.vision.model import Model, load_model
-from pellucid.vision.paths import read_file
+from pellucid.vision.paths import list_images
 from pellucid.vision.quantization import quantize
 from pellucid.vision.tuning import trials
 
@@ -30,8 +33,6 @@ MAX_TEST_PHOTOS = 1000
 DEFAULT_MIN_AGREEMENT = 0.9
 _MIN_LARGE_JPEGS = 5
 _GOOD_AGREEMENT = 0.97
-
-PhotoSource = Path | bytes | Callable[[], bytes]
 
 
 @dataclass(frozen=True)
@@ -52,14 +53,20 @@ class Optimized:
 
 def optimize(
     model: Model,
-    photos: Sequence[PhotoSource],
+    photos: Sequence[StoredImage] | str | os.PathLike[str],
     *,
     name: str = "",
     min_agreement: float = DEFAULT_MIN_AGREEMENT,
     progress: Progress = silent,
 ) -> Optimized:
-    """Quantise `model`, which is called `name`. Refuses a result that agrees too little with it."""
+    """Quantise `model`, which is called `name`, on a folder or a list of photos.
+
+    Refuses a result that agrees too little with it.
+    """
+    if isinstance(photos, str | os.PathLike):
+        photos = list_images(Path(photos))
     check_request(len(photos), min_agreement)
+    model.network.require_rewritable()
     model.card.require_scaling()
     supply = _Supply(model, photos)
     wanted = min(max(len(photos) // 4, MIN_PHOTOS // 2), MAX_CALIBRATION_PHOTOS)
@@ -67,12 +74,12 @@ def optimize(
     def samples() -> Iterator[dict[str, NDArray[Any]]]:
         for count, (_, tensor) in enumerate(supply.take(wanted)):
             progress(0.3 * count / wanted, "Calibrating")
-            yield _feeds(model, tensor)
+            yield model.feeds(tensor)
         supply.require(supply.taken, wanted)
 
     with tempfile.TemporaryDirectory(prefix="pellucid-optimize-") as folder:
         proto = quantize(model.proto(), samples(), Path(folder))
-        path = Path(folder, "candidate", "model.onnx")
+        path = Path(folder, "candidate", GRAPH_NAME)
         path.parent.mkdir()
         path.write_bytes(_with_card(proto, model, name, reduced_jpeg=False))
         candidate = load_model(path)
@@ -122,7 +129,7 @@ def check_request(photos: int, min_agreement: float) -> None:
 class _Supply:
     """Each distinct, readable photo once, shuffled, since folders are often sorted by class."""
 
-    def __init__(self, model: Model, photos: Sequence[PhotoSource]) -> None:
+    def __init__(self, model: Model, photos: Sequence[StoredImage]) -> None:
         self.skipped: dict[int, PellucidError] = {}
         self.taken = 0
         self.latest = b""
@@ -135,14 +142,12 @@ class _Supply:
         goal = self.taken + count
         while self.left and self.taken < goal:
             position = self.left.pop()
-            photo = self._photos[position]
             try:
-                data = read_file(photo) if isinstance(photo, Path) else photo
-                data = data if isinstance(data, bytes) else data()
+                data = fetch(self._photos[position])
                 if (digest := hashlib.sha256(data).digest()) in self._seen:
                     raise InvalidInputError("It is a copy of another of the photos.")
                 tensor = self._model.prepare(data).tensor
-            except (InvalidInputError, LimitExceededError) as error:
+            except (InvalidInputError, LimitExceededError, NotFoundError) as error:
                 self.skipped[position] = error
                 continue
             self._seen.add(digest)
@@ -199,13 +204,9 @@ def _share(counts: NDArray[np.float64]) -> float | None:
 
 
 def _time_side_by_side(models: Sequence[Model], photo: bytes) -> list[float]:
-    contenders = [(model.session, _feeds(model, model.prepare(photo).tensor)) for model in models]
+    contenders = [(model.session, model.feeds(model.prepare(photo).tensor)) for model in models]
     with budget():
         return [1000 * seconds for seconds, _ in trials(*contenders)]
-
-
-def _feeds(model: Model, tensor: NDArray[Any]) -> dict[str, NDArray[Any]]:
-    return model.feeds(np.repeat(tensor, model.card.batch or 1, axis=0))
 
 
 def _with_card(proto: onnx.ModelProto, original: Model, name: str, reduced_jpeg: bool) -> bytes:

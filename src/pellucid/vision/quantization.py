@@ -1,6 +1,5 @@
 """A float graph into a static int8 one, by onnxruntime's quantiser."""
 
-import logging
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,10 @@ import onnxruntime as ort
 from numpy.typing import NDArray
 from onnx import TensorProto, numpy_helper, version_converter
 from onnxruntime import quantization
+from onnxruntime.quantization.quant_utils import add_pre_process_metadata
 
 from pellucid.errors import InvalidInputError, PellucidError, UnsupportedError
+from pellucid.vision.session import CPU
 from pellucid.vision.surgery import attributes, cut, opset_of, reads
 
 _PER_CHANNEL_OPSET = 13
@@ -24,9 +25,6 @@ _QUANTIZED = (
     *("MaxPool", "AveragePool", "GlobalAveragePool", "Resize", "Split", "Slice"),
 )
 _ALREADY = {"QuantizeLinear", "DynamicQuantizeLinear", "ConvInteger", "QLinearConv"}
-
-# The quantiser advises, on the root logger, a preparation that `_prepared` has done.
-logging.getLogger().addFilter(lambda record: "pre-process" not in str(record.msg))
 
 
 def quantize(
@@ -78,7 +76,7 @@ def _prepared(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
     options.optimized_model_filepath = str(path)
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    ort.InferenceSession(model.SerializeToString(), options, [CPU])
     folded = onnx.load(path)
     domains = {"", *(node.domain for node in folded.graph.node)}
     used = [each for each in folded.opset_import if each.domain in domains]
@@ -86,6 +84,7 @@ def _prepared(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
     folded.opset_import.extend(used)
     for node in folded.graph.node:  # The quantiser knows nodes by name, which many files leave out.
         node.name = f"{node.op_type}:{node.output[0]}"
+    add_pre_process_metadata(folded)  # Or the quantiser logs advice to do all this.
     return folded
 
 

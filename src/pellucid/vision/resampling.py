@@ -12,7 +12,7 @@ from PIL import Image
 
 from pellucid.vision.images import Pixels
 
-Span = tuple[float, float, float, float]
+Region = tuple[float, float, float, float]
 FRACTION_BITS = 22  # Pillow's fixed point.
 _SUPPORTS = {"box": 0.5, "bilinear": 1, "bicubic": 2, "lanczos": 3}
 _KERNELS = "pellucid.vision.resampling_kernels"
@@ -37,7 +37,7 @@ def load_kernels() -> None:
     importlib.import_module(_KERNELS)
 
 
-def resize(image: Image.Image, size: tuple[int, int], box: Span, filter_name: str) -> Pixels:
+def resize(image: Image.Image, size: tuple[int, int], box: Region, filter_name: str) -> Pixels:
     """The part `box` of an RGB image, at `size` (height, width)."""
     global _pixels_resized
     _pixels_resized += image.width * image.height
@@ -102,7 +102,7 @@ def _fixed_taps(
     return starts - starts[0], fixed, int(starts[0]), int(starts[-1]) + weights.shape[1]
 
 
-def _resize_compiled(image: Image.Image, size: tuple[int, int], box: Span, name: str) -> Pixels:
+def _resize_compiled(image: Image.Image, size: tuple[int, int], box: Region, name: str) -> Pixels:
     from pellucid.vision.resampling_kernels import LANES, resize_across, resize_down
 
     x_starts, x_weights, left, right = _fixed_taps(image.width, box[0], box[2], size[1], name)

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from onnx import helper, numpy_helper
+from onnx import helper
+
+from pellucid.vision.surgery import Builder
 
 _PLAIN_RESNET = re.compile(r"resnet(18|26|34|50|101|152|200)|wide_resnet(50|101)_2")
 _BATCH_NORM_EPSILON = 1e-5
@@ -22,42 +24,35 @@ def is_plain_resnet(config: Mapping[str, Any]) -> bool:
 
 def build_resnet(weights: Mapping[str, NDArray[Any]]) -> onnx.ModelProto:
     """A graph from `input`, of any batch and size, to `logits`. Tensors take timm's layer names."""
-    net = _Builder(weights)
-    x = net.node("Relu", [net.conv("input", "conv1", "bn1", stride=2)], "act1")
-    x = net.node("MaxPool", [x], "maxpool", kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    net = _ResNet(weights)
+    x = net.add("Relu", net.conv("input", "conv1", "bn1", stride=2), to="act1")
+    x = net.add("MaxPool", x, to="maxpool", kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     for stage in range(1, 5):
         index = 0
         while f"layer{stage}.{index}.conv1.weight" in weights:
             x = net.block(x, f"layer{stage}.{index}", stride=2 if stage > 1 and index == 0 else 1)
             index += 1
-    x = net.node("Flatten", [net.node("GlobalAveragePool", [x], "global_pool")], "flatten")
-    head = [net.constant(name, weights[name]) for name in ("fc.weight", "fc.bias")]
-    net.node("Gemm", [x, *head], "logits", transB=1)
+    x = net.add("Flatten", net.add("GlobalAveragePool", x, to="global_pool"), to="flatten")
+    head = [weights[name].astype(np.float32) for name in ("fc.weight", "fc.bias")]
+    net.add("Gemm", x, *head, to="logits", transB=1)
 
     image: list[str | int] = ["batch", weights["conv1.weight"].shape[1], "height", "width"]
     logits: list[str | int] = ["batch", len(weights["fc.bias"])]
-    net.graph.input.append(helper.make_tensor_value_info("input", onnx.TensorProto.FLOAT, image))
-    net.graph.output.append(helper.make_tensor_value_info("logits", onnx.TensorProto.FLOAT, logits))
-    return net.model
+    graph = helper.make_graph(
+        net.nodes,
+        "resnet",
+        [helper.make_tensor_value_info("input", onnx.TensorProto.FLOAT, image)],
+        [helper.make_tensor_value_info("logits", onnx.TensorProto.FLOAT, logits)],
+        net.constants,
+    )
+    opsets = [helper.make_opsetid("", _OPSET)]
+    return helper.make_model_gen_version(graph, producer_name="pellucid", opset_imports=opsets)
 
 
-class _Builder:
+class _ResNet(Builder):
     def __init__(self, weights: Mapping[str, NDArray[Any]]) -> None:
+        super().__init__("weights")
         self._weights = weights
-        self.model = helper.make_model_gen_version(
-            onnx.GraphProto(name="resnet"),
-            producer_name="pellucid",
-            opset_imports=[helper.make_opsetid("", _OPSET)],
-        )
-        self.graph = self.model.graph
-
-    def node(self, op: str, inputs: list[str], name: str, **attributes: Any) -> str:
-        self.graph.node.append(helper.make_node(op, inputs, [name], name, **attributes))
-        return name
-
-    def constant(self, name: str, value: NDArray[Any]) -> str:
-        self.graph.initializer.append(numpy_helper.from_array(value.astype(np.float32), name))
-        return name
 
     def conv(self, x: str, conv: str, norm: str, stride: int = 1) -> str:
         """A convolution with the batch normalisation after it folded in."""
@@ -66,14 +61,10 @@ class _Builder:
             for name in ("weight", "bias", "running_mean", "running_var")
         )
         gain = gamma / np.sqrt(variance + _BATCH_NORM_EPSILON)
-        kernel = self._weights[f"{conv}.weight"] * gain[:, None, None, None]
-        folded = [
-            self.constant(f"{conv}.weight", kernel),
-            self.constant(f"{conv}.bias", beta - mean * gain),
-        ]
+        kernel = self._weights[f"{conv}.weight"].astype(np.float32) * gain[:, None, None, None]
         edge = kernel.shape[-1]
         shape = {"kernel_shape": [edge] * 2, "strides": [stride] * 2, "pads": [edge // 2] * 4}
-        return self.node("Conv", [x, *folded], conv, **shape)
+        return self.add("Conv", x, kernel, beta - mean * gain, to=conv, **shape)
 
     def block(self, x: str, name: str, stride: int) -> str:
         depth = 3 if f"{name}.conv3.weight" in self._weights else 2
@@ -84,7 +75,7 @@ class _Builder:
                 y, f"{name}.conv{step}", f"{name}.bn{step}", stride if step == depth - 1 else 1
             )
             if step < depth:
-                y = self.node("Relu", [y], f"{name}.act{step}")
+                y = self.add("Relu", y, to=f"{name}.act{step}")
         if f"{name}.downsample.0.weight" in self._weights:
             x = self.conv(x, f"{name}.downsample.0", f"{name}.downsample.1", stride)
-        return self.node("Relu", [self.node("Add", [y, x], f"{name}.add")], name)
+        return self.add("Relu", self.add("Add", y, x, to=f"{name}.add"), to=name)

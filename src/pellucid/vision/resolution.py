@@ -1,6 +1,6 @@
 """Settling a card from the graph and from what has been stated, keeping each field's source."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -10,17 +10,17 @@ import numpy as np
 
 from pellucid.errors import InvalidInputError, LimitExceededError, UnsupportedError, suggest
 from pellucid.vision import configs, heads
-from pellucid.vision.card import MAX_INPUT_EDGE, Card
+from pellucid.vision.card import MAX_INPUT_EDGE, USUAL_SIZE, Card
 from pellucid.vision.files import sidecar_files
-from pellucid.vision.labels import read_document, read_labels
+from pellucid.vision.heads.base import Evidence
+from pellucid.vision.labels import MALFORMED, read_document, read_labels
 from pellucid.vision.network import Network, TensorSpec
 from pellucid.vision.overrides import checked_fields
 from pellucid.vision.presets import preset_fields
 from pellucid.vision.surgery import Shape
 
 GRAPH = "graph"
-# For graphs of any size, when nothing states one.
-_USUAL_EDGES = {"classify": 224, "detect": 640}
+_USUAL_SIZES = {"classify": USUAL_SIZE, "detect": (640, 640)}
 _USUAL_STRIDE = 32
 _FEWEST_LEVELS = 192
 
@@ -35,35 +35,31 @@ class Statement:
 
 def shipped_statements(network: Network) -> Iterator[Statement]:
     """What a model's own files state, weakest first."""
-    files = sidecar_files(network.path)
-    documents: list[tuple[str, Any, Any]] = [("metadata", configs.from_metadata, network.metadata)]
-    for name, path in files.items():
+    yield _converted("metadata", configs.from_metadata, network.metadata)
+    for name, path in sidecar_files(network.path).items():
         if name.startswith("labels"):
-            documents.append((path.name, dict, {"labels": read_labels(path)}))
+            yield Statement(path.name, {"labels": read_labels(path)})
         elif name.startswith("card"):
-            documents.append((path.name, lambda card: card, read_document(path)))
+            yield Statement(path.name, checked_fields(read_document(path), path.name))
         else:
             convert = configs.from_config if name == "config.json" else configs.from_preprocessor
-            documents.append((path.name, convert, read_document(path)))
-    for source, convert, document in documents:
-        try:
-            fields = convert(document)
-        except (
-            LookupError,
-            TypeError,
-            ValueError,
-            AttributeError,
-            ArithmeticError,
-            RuntimeError,
-        ) as error:
-            raise InvalidInputError(
-                f"The model's {source} is not as its library writes it ({error!r}). "
-                "Correct it, or remove it and give a preset or a card."
-            ) from None
-        if convert in (configs.from_config, configs.from_preprocessor) and _fixed(network):
             # A model is often exported at another size than its config was written for.
-            fields.pop("size", None)
-        yield Statement(source, checked_fields(fields, source))
+            without = "size" if _fixed(network) else ""
+            yield _converted(path.name, convert, read_document(path), without)
+
+
+def _converted(
+    source: str, convert: Callable[[Any], configs.Fields], document: Any, without: str = ""
+) -> Statement:
+    try:
+        fields = convert(document)
+    except MALFORMED as error:
+        raise InvalidInputError(
+            f"The model's {source} is not as its library writes it ({error!r}). "
+            "Correct it, or remove it and give a preset or a card."
+        ) from None
+    fields.pop(without, None)
+    return Statement(source, checked_fields(fields, source))
 
 
 def resolve_card(network: Network, statements: Sequence[Statement]) -> tuple[Card, dict[str, str]]:
@@ -99,6 +95,8 @@ class _Draft:
             self.set(f"preset {preset}", **{"crop_fraction": 1.0} | preset_fields(preset))
         elif "resize" in fields:
             self.set("default", crop_fraction=1.0)
+        if "size" in fields and self.values.get("resize") == "fit":  # Which would ignore it.
+            self.set(f"size in {statement.source}", resize="stretch")
         # A mean of 0.485 can only be out of 1, and one of 123.7 only out of 255.
         if telling := {*fields.get("mean", ()), *fields.get("std", ())} - {0, 1}:
             pixel_range = 255 if max(telling) > 1 else 1
@@ -180,14 +178,14 @@ def _settle_task(draft: _Draft, network: Network) -> dict[str, Shape]:
         raise InvalidInputError(
             f"The model has no output {card.output!r}. {suggest(card.output, network.final_ops)}"
         )
-    size = card.size or (_USUAL_EDGES["classify"],) * 2
+    size = card.size or USUAL_SIZE
     shapes = network.output_shapes(card.layout, card.channels, size)
     draft.fill(GRAPH, task="detect" if card.head else _task(card, network, shapes, size))
     task = draft.values["task"]
     if card.resize == "fit":
         draft.set(draft.sources["resize"], size=None)
-    elif card.size is None and task in _USUAL_EDGES:
-        draft.set("default", size=(_USUAL_EDGES[task],) * 2)
+    elif card.size is None and task in _USUAL_SIZES:
+        draft.set("default", size=_USUAL_SIZES[task])
         return network.output_shapes(card.layout, card.channels, draft.values["size"])
     elif card.size is None:
         draft.set("default for a graph of any size", resize="fit")
@@ -226,8 +224,8 @@ def _main_output(card: Card, network: Network, shapes: Mapping[str, Shape]) -> s
 def _settle_output(draft: _Draft, network: Network, shapes: Mapping[str, Shape]) -> None:
     card = draft.card()
     if card.task == "detect":
-        size = card.size or (_USUAL_EDGES["classify"],) * 2
-        for source, fields in heads.settle(heads.Evidence(network, shapes, size, card)):
+        size = card.size or USUAL_SIZE
+        for source, fields in heads.settle(Evidence(network, shapes, size, card)):
             draft.fill(source, **fields)
         return
     draft.fill(GRAPH, output=_main_output(card, network, shapes))

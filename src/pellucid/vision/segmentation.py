@@ -15,7 +15,7 @@ from pellucid.vision.classification import finite
 from pellucid.vision.geometry import Placement
 from pellucid.vision.images import ImageSource, Photo
 from pellucid.vision.masks import Mask, Segmentation
-from pellucid.vision.resampling import Span
+from pellucid.vision.resampling import Region
 
 if TYPE_CHECKING:
     from pellucid.vision.model import Model
@@ -174,7 +174,7 @@ def _blocks(length: int, start: float, stop: float) -> Iterator[tuple[slice, flo
         yield slice(edges[i], edges[i + 1]), places[i], places[i + 1]
 
 
-def _enlarged(plane: Image.Image, size: tuple[int, ...], box: Span) -> NDArray[np.float32]:
+def _enlarged(plane: Image.Image, size: tuple[int, ...], box: Region) -> NDArray[np.float32]:
     return np.asarray(plane.resize((size[1], size[0]), Image.Resampling.BILINEAR, box))
 
 

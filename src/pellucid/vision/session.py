@@ -75,11 +75,6 @@ class Session:
     def outputs(self) -> list[Port]:
         return [Port(each.name, each.shape, each.type) for each in self._any().get_outputs()]
 
-    @property
-    def opened(self) -> int:
-        """How many copies of the weights are loaded."""
-        return len(self._runtimes)
-
     def run(self, feeds: Feeds, outputs: Sequence[str] | None = None) -> list[NDArray[Any]]:
         """The named outputs, or all of them in the graph's order."""
         brief, cores = self.is_brief(feeds), budget()
@@ -153,10 +148,7 @@ def execution_provider(name: str | None = None) -> str:
     name = name or load_settings().execution_provider
     available = ort.get_available_providers()
     for provider in available:
-        if name.casefold() in (
-            provider.casefold(),
-            provider.casefold()[: -len("ExecutionProvider")],
-        ):
+        if provider.casefold() in (name.casefold(), f"{name}ExecutionProvider".casefold()):
             return provider
     raise UnsupportedError(
         f"The execution provider {name!r} is not in this onnxruntime, which has "

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from onnx import helper, numpy_helper
 
 from pellucid.vision.session import Session
@@ -25,24 +25,23 @@ _NOT_TENSORS = {
 
 
 class Builder:
-    """Collects the nodes of a rewritten graph, and names their outputs."""
+    """Collects the nodes and constants of a graph, and names their outputs."""
 
     def __init__(self, prefix: str) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
         self._names = (f"{prefix}::{number}" for number in itertools.count())
 
-    def add(self, op: str, *inputs: str, to: str = "", **options: Any) -> str:
+    def add(self, op: str, *inputs: str | ArrayLike, to: str = "", **options: Any) -> str:
+        """An input is a tensor's name, or the values of a constant."""
+        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
         output = to or next(self._names)
-        self.nodes.append(helper.make_node(op, inputs, [output], **options))
+        self.nodes.append(helper.make_node(op, names, [output], **options))
         return output
 
-    def constant(self, values: NDArray[Any]) -> str:
-        self.constants.append(numpy_helper.from_array(values, next(self._names)))
+    def _constant(self, values: ArrayLike) -> str:
+        self.constants.append(numpy_helper.from_array(np.asarray(values), next(self._names)))
         return self.constants[-1].name
-
-    def integers(self, values: Iterable[int]) -> str:
-        return self.constant(np.array(list(values), np.int64))
 
     def finish(self, original: onnx.ModelProto, outputs: Iterable[str]) -> onnx.ModelProto:
         """A model of these nodes, on the inputs and weights of `original`."""

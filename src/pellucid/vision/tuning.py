@@ -14,7 +14,7 @@ import onnx
 
 from pellucid.settings import load_settings
 from pellucid.threads import budget
-from pellucid.vision.batching import Batcher, Outputs, stacked
+from pellucid.vision.batching import Batcher, Results, stacked
 from pellucid.vision.session import CPU, Feeds, Session, return_freed_memory
 from pellucid.vision.surgery import measure
 from pellucid.vision.winograd import with_winograd
@@ -55,7 +55,7 @@ class TunedSession(Session):
         self._leading: Signature = []
         self._untried = threading.Semaphore(load_settings().tuning)
 
-    def run(self, feeds: Feeds, outputs: Sequence[str] | None = None) -> Outputs:
+    def run(self, feeds: Feeds, outputs: Sequence[str] | None = None) -> Results:
         signature, plan = _signature(feeds), self.plan
         if plan is None and not self.is_brief(feeds):
             with budget():
@@ -140,9 +140,9 @@ def _batching_pays(session: Session, feeds: Feeds) -> bool:
     return alone >= _BATCH_GAIN * each and _same([output[:1] for output in found], expected)
 
 
-def trials(*contenders: tuple[Session, Feeds]) -> list[tuple[float, Outputs]]:
+def trials(*contenders: tuple[Session, Feeds]) -> list[tuple[float, Results]]:
     """The best time and the outputs of each, on one core, by a clock that ignores other work."""
-    results: list[tuple[float, Outputs]] = [(np.inf, [])] * len(contenders)
+    results: list[tuple[float, Results]] = [(np.inf, [])] * len(contenders)
     for _ in range(_TRIAL_RUNS):
         for index, (session, feeds) in enumerate(contenders):
             clock = time.thread_time if session.provider == CPU else time.perf_counter
@@ -153,7 +153,7 @@ def trials(*contenders: tuple[Session, Feeds]) -> list[tuple[float, Outputs]]:
     return results
 
 
-def _same(found: Outputs, expected: Outputs) -> bool:
+def _same(found: Results, expected: Results) -> bool:
     return all(
         one.shape == other.shape
         and np.allclose(one, other, 0, _TOLERANCE * np.abs(other).max(initial=0))

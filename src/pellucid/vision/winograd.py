@@ -1,7 +1,6 @@
 """Rewriting an ONNX graph's 3x3 convolutions in Winograd's form."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import onnx
 from onnx import numpy_helper
@@ -18,18 +17,13 @@ def with_winograd(model: onnx.ModelProto, shapes: Mapping[str, Shape]) -> onnx.M
         return None
     weights = {tensor.name: tensor for tensor in model.graph.initializer}
     graph = Builder("winograd")
-
-    def add(op: str, *inputs: Any, **options: Any) -> str:
-        names = [each if isinstance(each, str) else graph.constant(each) for each in inputs]
-        return graph.add(op, *names, **options)
-
     for node in model.graph.node:
         kernels = weights.get(node.input[1]) if _is_plain_convolution(node) else None
         is_float = kernels is not None and kernels.data_type == onnx.TensorProto.FLOAT
         if kernels and is_float and winograd.gains(shape := shapes[node.input[0]], kernels.dims):
             bias = "".join(node.input[2:]) or None
             result = winograd.convolve(
-                add, node.input[0], shape, numpy_helper.to_array(kernels), bias
+                graph.add, node.input[0], shape, numpy_helper.to_array(kernels), bias
             )
             graph.add("Identity", result, to=node.output[0])
         else:

@@ -31,7 +31,7 @@ def holds_boxes(shapes: Mapping[str, Shape]) -> bool:
 
 
 def settle(evidence: Evidence) -> list[tuple[str, Mapping[str, Any]]]:
-    """Card fields for a detector, with their sources. None, where its head is in doubt."""
+    """Card fields for a detector, with their sources. There are none where its head is in doubt."""
     card = evidence.card
     fits = {name: fields for name, head in HEADS.items() if (fields := head.fit(evidence))}
     if card.head is not None:
@@ -65,6 +65,3 @@ def head_of(card: Card, network: Network) -> Head:
             "are yolov5 if the boxes are in pixels, and yolox if they are relative to their cells."
         )
     return HEADS[card.head]
-
-
-__all__ = ["HEADS", "Evidence", "head_of", "holds_boxes", "settle"]

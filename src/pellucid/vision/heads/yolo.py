@@ -107,8 +107,12 @@ def _grid(rows: int, size: Shape) -> tuple[NDArray[np.float32], NDArray[np.float
     return table[:, :2], table[:, 2:]
 
 
-_DEFAULTS = {"box_format": "cxcywh", "box_units": "pixels", "activation": "sigmoid"}
-_DEFAULTS |= {"final_op": "sigmoid"}
+_DEFAULTS = {
+    "box_format": "cxcywh",
+    "box_units": "pixels",
+    "activation": "sigmoid",
+    "final_op": "sigmoid",
+}
 YOLOV5 = Head(
     functools.partial(_fit, leading=5), _like_v5, functools.partial(_read, leading=5), _DEFAULTS
 )
