@@ -17,7 +17,7 @@ from pellucid.threads import budget
 from pellucid.v1 import analysis_pb2 as pb
 from pellucid.v1 import catalog_pb2, vision_pb2
 from pellucid.vision import optimization
-from pellucid.vision.drawing import draw_boxes
+from pellucid.vision.drawing import draw_boxes, short_label
 from pellucid.vision.files import GRAPH_NAME
 from pellucid.vision.geometry import Placement
 from pellucid.vision.images import Photo, Pixels, encode_image
@@ -218,6 +218,6 @@ def _draw_maps(image: bytes, result: Scan, response: pb.ScanResponse) -> Pixels:
     tiles = []
     for found in response.classes[:MAX_DRAWN_MAPS]:
         heat = result.class_map(found.index, size)
-        caption = f"{found.label.split(',')[0]}: best window {found.probability:.0%}"
+        caption = f"{short_label(found.label)}: best window {found.probability:.0%}"
         tiles.append((draw_overlay(np.asarray(photo), Placement(size, size, size), heat), caption))
     return np.asarray(contact_sheet(tiles, _MAP_SIDE))

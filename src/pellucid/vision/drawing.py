@@ -47,6 +47,11 @@ def class_color(index: int) -> Color:
     return round(255 * red), round(255 * green), round(255 * blue)
 
 
+def short_label(label: str) -> str:
+    """The first of a label's synonyms, on one line and short enough for a caption."""
+    return " ".join(label.split(",")[0].split())[:_MAX_CAPTION]
+
+
 def caption_font(size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(_font_file(), size)
 
@@ -59,7 +64,7 @@ def draw_boxes(photo: ImageSource, detections: Sequence[Boxed]) -> Pixels:
         corners = (found.box.x1, found.box.y1, found.box.x2, found.box.y2)
         pen.draw.rectangle(corners, outline=class_color(found.index), width=pen.line)
     for found in reversed(detections):
-        caption = f"{_short(found.label)} {found.score:.0%}"
+        caption = f"{short_label(found.label)} {found.score:.0%}"
         pen.tag(found.box.x1, found.box.y1 - pen.row, caption, class_color(found.index))
     return np.array(image)
 
@@ -82,7 +87,7 @@ def draw_mask(
     layer = Image.fromarray(tint)
     image.paste(layer, mask=layer)
     for row, area in enumerate(shown[:_MAX_LEGEND_ROWS]):
-        caption = f"{_short(area.label)} {area.fraction:.1%}"
+        caption = f"{short_label(area.label)} {area.fraction:.1%}"
         pen.tag(0, row * pen.row, caption, class_color(area.index))
     return np.array(image)
 
@@ -123,7 +128,3 @@ def _edges(mask: NDArray[Any], reach: int) -> NDArray[np.bool_]:
         marks[reach:] |= differs
         marks[:-reach] |= differs
     return edges
-
-
-def _short(label: str) -> str:
-    return " ".join(label.split(",")[0].split())[:_MAX_CAPTION]
