@@ -96,7 +96,7 @@ def test_learned_arrows_are_not_causes_until_the_user_says_so(cli, table, tmp_pa
         ("hmm -o m.json", "--states or --target"),
         ("chain --states 2 -o m.json", "no option 'states'"),
         ("chain -o m.json", "--column"),
-        ("mixture --clusters 2 -o m.bif", ".json, .yaml"),
+        ("mixture --clusters 2 -o m.bif", ".yml, .json"),
         ("mixture --clusters 999 -o m.json", "Ask for fewer"),
         ("mixture --clusters 2 --restarts 0 -o m.json", "restarts"),
         ("classifier --target skye -o m.json", "Did you mean 'sky'"),
@@ -112,10 +112,13 @@ def test_refusals(cli, table, tmp_path, monkeypatch, arguments, message):
     assert not list(tmp_path.iterdir())
 
 
-def test_without_pomegranate_the_job_is_refused_before_it_is_queued(table, monkeypatch):
+def test_only_a_fit_that_uses_pomegranate_needs_it(table, monkeypatch):
     monkeypatch.setitem(sys.modules, "pomegranate", None)
+    fit = Client.local().fit
+    for kind, column in [("network", "sky"), ("chain", "sky"), ("gaussian", "wind")]:
+        assert fit(kind, table, columns=[column]).wait().rows == 150
     with pytest.raises(MissingExtraError, match=r"\.\[pomegranate\]"):
-        Client.local().fit("hmm", table, states=2)
+        fit("hmm", table, states=2).wait()
 
 
 def test_a_fit_on_the_stack_goes_into_the_catalog(client, stack_cli, table, tmp_path):

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from pellucid import Client
 from pellucid.cli.main import main
-from pellucid.errors import UnsupportedError
+from pellucid.errors import InvalidInputError, UnsupportedError
 from pellucid.pgm import read_model
 
 MODELS = {
@@ -115,6 +115,21 @@ def test_refusals(cli, files, model, options, message):
     assert message in cli("sequence", files[model], files["days"], *options, ok=False).stderr
 
 
+def test_an_option_that_the_question_does_not_take_is_refused(files):
+    for option, message in [("steps", "for the task 'forecast'"), ("step", "Did you mean 'steps'")]:
+        with pytest.raises(InvalidInputError, match=message):
+            Client.local().query_sequences(str(files["level"]), {"depth": [1]}, **{option: 3})
+
+
+def test_probabilities_that_were_renormalised_are_reported(cli, files, tmp_path):
+    rough = MODELS["hmm"].replace("0.3, 0.7", "0.3, 0.695").replace("0.9]", "0.901]")
+    (path := tmp_path / "rough.yaml").write_text(rough)
+    said = cli("sequence", path, files["days"], "--by", "town").stderr
+    assert "Renormalised the transitions (off by at most 0.005)." in said
+    assert "Renormalised the probabilities of 'umbrella'" in said
+    assert not read_model(files["hmm"]).notes
+
+
 def test_a_column_that_the_model_needs_is_named(cli, files, tmp_path):
     (table := tmp_path / "depths.csv").write_text("depth\n1\n")
     assert (
@@ -139,6 +154,7 @@ def test_following_standard_input_matches_filtering_a_table(files):
         b"\xef\xbb\xbfUmbrella;Depth\r\nyes;1,5\r\nno;\r\n",
         b"\numbrella\tdepth\tnote\nyes\t1.5\tcaf\xe9\nno\t\t\n",
         b'umbrella, depth,\n"yes", "1.5",\nno,,',
+        b"umbrella,depth\n\nyes,1.5\n \nno,\n\n",
     ],
 )
 def test_a_feed_is_read_as_people_save_tables(files, feed):
@@ -146,6 +162,7 @@ def test_a_feed_is_read_as_people_save_tables(files, feed):
     last = json.loads(CliRunner().invoke(main, arguments, feed).stdout.splitlines()[-1])
     expected = read_model(files["hmm"]).filter([["yes", 1.5], ["no", None]])
     assert last["log_likelihood"] == pytest.approx(expected.log_likelihood)
+    assert last["step"] == 2
 
 
 def test_the_streaming_call_answers_each_observation_before_the_next_is_sent(client, files):

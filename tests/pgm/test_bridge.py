@@ -95,7 +95,7 @@ def test_mixtures_and_classifiers():
         ours.predict(rows.numpy()).probabilities, theirs.predict_proba(rows), atol=1e-6
     )
     counts = NaiveBayes("ab", ours.prior, ours.emissions.families[1:])
-    assert from_pomegranate(to_pomegranate(counts)).kind == "classifier"
+    assert type(from_pomegranate(to_pomegranate(counts))) is type(counts)
 
 
 def test_refusals():

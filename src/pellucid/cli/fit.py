@@ -139,12 +139,15 @@ def command(
 def present_job(
     client: Client, fitted: FitResponse, *, as_json: bool, output: Path | None, values: Path | None
 ) -> None:
+    if values:
+        raise click.UsageError("A fit has no --values. Save its model with -o FILE.")
     if output:
         data = client.read(fitted.file)
         if output.name != fitted.file.name:
             from pellucid.pgm.formats import export_model, read_model
 
-            data = export_model(read_model(data, fitted.file.name), output.name)[0]
+            data, renamed = export_model(read_model(data, fitted.file.name), output.name)
+            fitted.notes.extend(renamed)
         write_file(output, data)
     if as_json:
         fields = {
@@ -153,9 +156,9 @@ def present_job(
         print_json(fields | ({"file": str(output)} if output else {}))
         return
     columns = [[column.name, column.kind, column.reason] for column in fitted.columns]
-    more = [[f"and {len(columns) - _COLUMNS_SHOWN:,} more", "", "see --json"]]
-    shown = columns[:_COLUMNS_SHOWN] + more * (len(columns) > _COLUMNS_SHOWN)
-    print_table(["column", "kind", "why"], shown)
+    if (more := len(columns) - _COLUMNS_SHOWN) > 0:
+        columns[_COLUMNS_SHOWN:] = [[f"and {more:,} more", "", "see --json"]]
+    print_table(["column", "kind", "why"], columns)
     if fitted.summary:
         say()
         print_table(fitted.summary[0].cells, (row.cells for row in fitted.summary[1:]))

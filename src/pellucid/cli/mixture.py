@@ -28,7 +28,9 @@ def ask(
 
 
 def show(answer: QueryMixtureResponse) -> None:
-    show_marginals(QueryResponse(method=answer.method, marginals=answer.marginals), ())
+    show_marginals(
+        QueryResponse(method=answer.method, marginals=answer.marginals, notes=answer.notes), ()
+    )
 
 
 def show_why(answer: QueryMixtureResponse) -> None:

@@ -80,10 +80,6 @@ def command(
         model, table, *asked, steps=steps, plot_format=plot_format, **options
     )
     first = next(responses)
-    if options["coverage"] is not None and not any(
-        c.name.endswith(" upper") for c in first.columns
-    ):
-        raise click.UsageError("This answer has no intervals. Leave out --coverage.")
     batches = map(columns_of, itertools.chain([first], responses))
     if as_json:
         query_rows.write_json_lines(map(query_rows.sample_objects, batches), output)
@@ -96,9 +92,8 @@ def command(
     for text in first.notes:
         note(text)
     together = " with this path" if first.task == "viterbi" else ""
-    written = f" Wrote {' and '.join(map(str, filter(None, [output, plot])))}." * bool(
-        output or plot
-    )
+    files = " and ".join(str(file) for file in (output, plot) if file)
+    written = f" Wrote {files}." if files else ""
     note(f"Log-likelihood{together}: {first.log_likelihood:,.4f}.{written}")
 
 
@@ -148,9 +143,11 @@ def _arrivals() -> Iterator[dict[str, str]]:
     dialect = sniff(next(filter(str.strip, lines), ""), _FEED)
     rows = csv.reader(lines, delimiter=dialect.separator, skipinitialspace=True)
     for cells in rows:
+        if len(dialect.header) > 1 and len(cells) < 2 and not "".join(cells).strip():
+            continue  # An empty line is a gap only where there is one column, as in a file.
         if cells and len(cells) != len(dialect.header):
             raise InvalidInputError(
-                f"Step {rows.line_num} has {len(cells)} cell(s), not {len(dialect.header)}. "
+                f"Line {rows.line_num + 1} has {len(cells)} cell(s), not {len(dialect.header)}. "
                 "Start with the header, and give every line as many cells as it has."
             )
         yield {name: cell for name, cell in zip(dialect.header, cells, strict=False) if name}

@@ -1,14 +1,13 @@
 """Calls about linear-Gaussian networks."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pellucid.client.calls import Calls
+from pellucid.client.values import Value, as_names, as_texts
 from pellucid.notebook import html_table
 from pellucid.v1.gaussian_pb2 import QueryGaussianRequest, QueryGaussianResponse
 from pellucid.v1.gaussian_pb2_grpc import GaussianServiceStub
-
-Value = float | str | Iterable[float]
 
 
 class Belief(NamedTuple):
@@ -76,20 +75,6 @@ class GaussianCalls(Calls):
             joint=joint,
         )
         return GaussianAnswer(self._stub(GaussianServiceStub).QueryGaussian(request))
-
-
-def as_texts(values: Mapping[str, Value] | None) -> dict[str, str]:
-    """States and numbers as the API takes them, with commas between a vector's components."""
-    return {
-        name: ",".join(map(str, value))
-        if isinstance(value, Iterable) and not isinstance(value, str)
-        else str(value)
-        for name, value in (values or {}).items()
-    }
-
-
-def as_names(names: str | Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
 
 
 def _matrix(normal: QueryGaussianResponse.Normal) -> list[list[float]]:

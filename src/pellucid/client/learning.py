@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from pellucid.client.calls import Calls, Source
-from pellucid.client.sequence import table_source
-from pellucid.errors import InvalidInputError, suggest
+from pellucid.client.values import require_options, table_source
 from pellucid.v1 import learning_pb2 as pb
 from pellucid.v1.learning_pb2_grpc import LearningServiceStub
 
@@ -33,9 +32,7 @@ class LearningCalls(Calls):
         With a `name`, the model goes into the catalog. The result holds its file either way.
         Arrows are (parent, child). `FitOptions` lists the other options.
         """
-        known = pb.FitOptions.DESCRIPTOR.fields_by_name
-        for option in options.keys() - set(known):
-            raise InvalidInputError(f"There is no option {option!r}. {suggest(option, known)}")
+        require_options(options, pb.FitOptions.DESCRIPTOR.fields_by_name)
         request = pb.FitRequest(
             kind=kind,
             table=self.attach(table_source(table)),

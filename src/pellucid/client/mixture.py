@@ -4,13 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from pellucid.client.calls import Calls, Source
-from pellucid.client.query import _names, case_answers
-from pellucid.client.sequence import as_cells, table_source
+from pellucid.client.query import case_answers
+from pellucid.client.values import as_cells, as_names, by_variable, table_source
 from pellucid.pgm.posterior import Posterior
 from pellucid.progress import Progress, silent
 from pellucid.v1 import mixture_pb2 as pb
 from pellucid.v1.mixture_pb2_grpc import MixtureServiceStub
-from pellucid.v1.query_pb2 import Marginal
 
 if TYPE_CHECKING:
     from pellucid.pgm.case_answers import CaseAnswers
@@ -20,7 +19,8 @@ class MixtureAnswer(Posterior):
     """The target's posterior. `shares` is what each feature adds to `label`'s log odds."""
 
     def __init__(self, message: pb.QueryMixtureResponse) -> None:
-        super().__init__(by_variable(message.marginals), message.log_evidence, message.method)
+        beliefs = by_variable(message.marginals)
+        super().__init__(beliefs, message.log_evidence, message.method, notes=message.notes)
         self.message, self.label, self.rival = message, message.label, message.rival
         self.shares = {share.feature: share.log_odds for share in message.shares}
 
@@ -52,12 +52,8 @@ class MixtureCalls(Calls):
             model=model,
             cases=self.attach(table_source(cases)),
             given=as_cells(given),
-            keep=_names(keep),
+            keep=as_names(keep),
         )
         for response in self._stub(MixtureServiceStub).QueryMixtureCases(request):
             progress(response.answers.fraction)
             yield case_answers(response.answers)
-
-
-def by_variable(marginals: Iterable[Marginal]) -> dict[str, dict[str, float]]:
-    return {m.variable: dict(zip(m.states, m.probabilities, strict=True)) for m in marginals}

@@ -1,14 +1,13 @@
 """Calls about Markov chains, hidden Markov models and state-space models."""
 
-import io
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from pellucid.client.calls import Calls, Source
 from pellucid.client.query import doubles, text_column
+from pellucid.client.values import as_cells, require_options, table_source
 from pellucid.notebook import html_table
 from pellucid.v1 import sequence_pb2 as pb
-from pellucid.v1.common_pb2 import File
 from pellucid.v1.sequence_pb2_grpc import SequenceServiceStub
 
 if TYPE_CHECKING:
@@ -70,6 +69,7 @@ class SequenceCalls(Calls):
         self, /, model: str, table: Source | Mapping[str, Any], task: str = "", **options: Any
     ) -> Iterator[pb.QuerySequencesResponse]:
         """`query_sequences` a batch of rows at a time. `columns_of` unpacks each."""
+        require_options(options, ("by", "time", "steps", "coverage", "plot_format"))
         file = self.attach(table_source(table))
         request = pb.QuerySequencesRequest(model=model, table=file, task=task, **options)
         yield from self._stub(SequenceServiceStub).QuerySequences(request)
@@ -89,20 +89,3 @@ class SequenceCalls(Calls):
 
 def columns_of(response: pb.QuerySequencesResponse) -> "list[tuple[str, Column | NDArray[Any]]]":
     return [(c.name, doubles(c.numbers) if c.numbers else text_column(c)) for c in response.columns]
-
-
-def as_cells(row: Mapping[str, Any] | None) -> dict[str, str]:
-    """Python values as a table would hold them."""
-    return {str(name): "" if value is None else str(value) for name, value in (row or {}).items()}
-
-
-def table_source(table: Any) -> Source:
-    """A file as it is; a dict of columns or a data frame as a Parquet file."""
-    if not hasattr(table, "items"):
-        return table
-    from pellucid.pgm.tables import Table, TableWriter
-
-    columns, data = Table.from_columns(table), io.BytesIO()
-    with TableWriter(data, columns.names, "table.parquet") as writer:
-        writer.write(columns.columns)
-    return File(name="table.parquet", data=data.getvalue())

@@ -2,19 +2,19 @@
 
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from pellucid import pgm
 from pellucid.api import Queue, is_catalog_name
 from pellucid.errors import InvalidInputError, UnsupportedError, suggest
 from pellucid.handlers.context import Handler
-from pellucid.pgm.backend import require_pomegranate
 from pellucid.pgm.columns import CATEGORICAL, IGNORE, Feature
 from pellucid.pgm.em import Fitted, Search
 from pellucid.pgm.formats import export_model, kind_of, read_model
-from pellucid.pgm.formats.source import suffix_of
 from pellucid.pgm.graph.dag import count_parameters
 from pellucid.pgm.names import fold
+from pellucid.pgm.suffixes import FORMATS, suffix_of
 from pellucid.pgm.summaries import summarise
 from pellucid.pgm.tables import Table, read_table
 from pellucid.progress import Progress
@@ -29,19 +29,27 @@ _SERIES = ("by", "time")
 _ARROWS = ("structure", "template", "required", "forbidden", "max_parents", "missing")
 
 
-def _searched(options: Options) -> Options:
-    search = Search(**{key: options.pop(key) for key in _SEARCH if key in options})
-    return options | {"search": search}
+def _search_of(options: Options) -> Search:
+    return Search(**{key: options[key] for key in _SEARCH if key in options})
 
 
-def _fit_mixture(table: Table, options: Options, progress: Progress) -> Fitted[Any]:
-    return pgm.fit_mixture(table, options.pop("states"), progress=progress, **_searched(options))
+def _fit_counts(
+    fit: Callable[..., Fitted[Any]], table: Table, options: Options, progress: Progress
+) -> Fitted[Any]:
+    """One pass over the table, with no progress to report."""
+    return fit(table, **options)
+
+
+def _fit_search(
+    fit: Callable[..., Fitted[Any]], table: Table, options: Options, progress: Progress
+) -> Fitted[Any]:
+    own = {key: value for key, value in options.items() if key not in _SEARCH}
+    states = own.pop("states", None)
+    return fit(table, states, search=_search_of(options), progress=progress, **own)
 
 
 def _fit_arrows(kind: str, table: Table, options: Options, progress: Progress) -> Fitted[Any]:
     """Both kinds of network take every column in one way, so only `ignore` changes anything."""
-    from pellucid.pgm.learning import fit_gaussian, fit_network
-
     natural, kinds = CATEGORICAL if kind == "network" else "normal", options.pop("kinds", {})
     rest = kinds.pop("*", "")
     stated = dict.fromkeys(table.names, rest) | {table[n].name: fold(k) for n, k in kinds.items()}
@@ -65,7 +73,7 @@ def _fit_arrows(kind: str, table: Table, options: Options, progress: Progress) -
         options["prior"] = options.pop("pseudocount")
     if kind == "network":
         options["categorical"] = [name for name in names if stated[name]]
-    fit: Any = fit_network if kind == "network" else fit_gaussian
+    fit: Any = pgm.fit_network if kind == "network" else pgm.fit_gaussian
     return dataclasses.replace(
         fit(table.select(names), progress=progress, **options), columns=columns
     )
@@ -80,37 +88,27 @@ class _Kind:
 
 _KINDS = {
     "network": _Kind(
-        lambda table, options, progress: _fit_arrows("network", table, options, progress),
-        (*_ARROWS, *_SEARCH, "pseudocount", "score", "latent"),
+        partial(_fit_arrows, "network"), (*_ARROWS, *_SEARCH, "pseudocount", "score", "latent")
     ),
     "gaussian": _Kind(
-        lambda table, options, progress: _fit_arrows("gaussian", table, options, progress),
-        (*_ARROWS, "max_iterations", "tolerance", "seed"),
+        partial(_fit_arrows, "gaussian"), (*_ARROWS, "max_iterations", "tolerance", "seed")
     ),
     "classifier": _Kind(
-        lambda table, options, _: pgm.fit_classifier(table, **options),
-        ("target", "pseudocount"),
-        needs=("target",),
+        partial(_fit_counts, pgm.fit_classifier), ("target", "pseudocount"), needs=("target",)
     ),
     "mixture": _Kind(
-        _fit_mixture, (*_SEARCH, "states", "diagonal", "pseudocount"), needs=("states",)
+        partial(_fit_search, pgm.fit_mixture),
+        (*_SEARCH, "states", "diagonal", "pseudocount"),
+        needs=("states",),
     ),
-    "chain": _Kind(
-        lambda table, options, _: pgm.fit_chain(table, **options),
-        (*_SERIES, "order", "pseudocount"),
-    ),
+    "chain": _Kind(partial(_fit_counts, pgm.fit_chain), (*_SERIES, "order", "pseudocount")),
     "hmm": _Kind(
-        lambda table, options, progress: pgm.fit_hmm(
-            table, progress=progress, **_searched(options)
-        ),
+        partial(_fit_search, pgm.fit_hmm),
         (*_SERIES, *_SEARCH, "states", "target", "diagonal", "pseudocount"),
         needs=("states", "target"),
     ),
     "state-space": _Kind(
-        lambda table, options, progress: pgm.fit_state_space(
-            table, progress=progress, **_searched(options)
-        ),
-        (*_SERIES, *_SEARCH, "states", "trend", "period"),
+        partial(_fit_search, pgm.fit_state_space), (*_SERIES, *_SEARCH, "states", "trend", "period")
     ),
 }
 
@@ -127,7 +125,6 @@ class LearningHandler(Handler):
                     "To save a file instead, use -o."
                 )
             self.context.check_may_change_models()
-        require_pomegranate()
         return "fit"
 
     def fit(self, request: pb.FitRequest, progress: Progress) -> pb.FitResponse:
@@ -183,13 +180,14 @@ def _checked_options(request: pb.FitRequest) -> Options:
         raise InvalidInputError(f"The kind {request.kind!r} needs {flags}.")
     if {"template", "structure"} <= options.keys():
         raise InvalidInputError("A template has its own structure. Give only one of the two.")
-    suffixes = (".json", ".yaml", ".yml", *((".bif", ".net") if request.kind == "network" else ()))
+    discrete = request.kind == "network"
+    suffixes = [s for s, form in FORMATS.items() if form.writer and (discrete or form.every_kind)]
     if request.file_name and suffix_of(request.file_name) not in suffixes:
         raise UnsupportedError(
             f"This model cannot be saved as {request.file_name}. End the name in one of: "
             f"{', '.join(suffixes)}."
         )
-    _searched(dict(options))
+    _search_of(options)
     return options | {key: dict(options[key]) for key in options.keys() & {"kinds", "latent"}}
 
 

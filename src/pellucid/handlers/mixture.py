@@ -1,13 +1,13 @@
 """Questions for naive Bayes classifiers and mixtures."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from pellucid.errors import UnsupportedError
 from pellucid.handlers.context import Handler
 from pellucid.handlers.query_messages import cases_response
 from pellucid.pgm.formats import kind_of
 from pellucid.pgm.mixtures import Mixture
+from pellucid.pgm.tables import open_table
 from pellucid.progress import Progress
 from pellucid.v1 import mixture_pb2 as pb
 
@@ -25,6 +25,7 @@ class MixtureHandler(Handler):
             model=name,
             method=posterior.method,
             log_evidence=posterior.log_evidence or 0.0,
+            notes=model.notes,
             label=shares.label,
             rival=shares.rival,
             log_odds=shares.log_odds,
@@ -41,16 +42,14 @@ class MixtureHandler(Handler):
         self, request: pb.QueryMixtureCasesRequest, progress: Progress
     ) -> Iterator[pb.QueryMixtureCasesResponse]:
         name, model = self._open(request.model)
-        reached = 0.0
-
-        def advance(fraction: float, *_: Any, **__: Any) -> None:
-            nonlocal reached
-            progress(reached := fraction)
-
-        with self.context.path_of(request.cases) as path:
+        with (
+            self.context.path_of(request.cases) as path,
+            open_table(path, request.cases.name or "cases.csv") as cases,
+        ):
             given = dict(request.given)
-            for answers in model.query_cases(path, given, keep=request.keep, progress=advance):
-                yield pb.QueryMixtureCasesResponse(answers=cases_response(answers, name, reached))
+            for answers in model.query_cases(cases, given, keep=request.keep, progress=progress):
+                response = cases_response(answers, name, cases.fraction)
+                yield pb.QueryMixtureCasesResponse(answers=response)
 
     def _open(self, reference: str) -> tuple[str, Mixture]:
         loaded = self.context.probabilistic_model(reference)

@@ -46,15 +46,18 @@ class SequenceHandler(Handler):
             table = read_table(path, request.table.name or "table.csv")
         series = loaded.model.read(table, by=request.by, time=request.time)
         progress(0.0)
-        stated = {
-            key: getattr(request, key) for key in ("steps", "coverage") if request.HasField(key)
-        }
-        found = tasks.answer(loaded.model, series, request.task, **stated)
+        found = tasks.answer(
+            loaded.model,
+            series,
+            request.task,
+            request.steps if request.HasField("steps") else None,
+            request.coverage if request.HasField("coverage") else None,
+        )
         response = pb.QuerySequencesResponse(
             model=loaded.name,
             task=found.task,
             log_likelihood=found.log_likelihood,
-            notes=series.layout.notes,
+            notes=[*loaded.model.notes, *series.layout.notes],
         )
         if request.plot_format:
             from pellucid.plotting import encode_figure

@@ -1,17 +1,17 @@
 """The one place that imports pomegranate. Doing so loads PyTorch, so it waits for first use."""
 
+import builtins
 import functools
 import importlib
+import importlib.util
 import sys
-import threading
-from types import SimpleNamespace
+from collections.abc import Callable
 from typing import Any
 
 from pellucid.errors import import_extra, require_extra
 
 _EXTRA = "pomegranate"
-_SELECTORS = ("FacilityLocationSelection", "FeatureBasedSelection")
-_IMPORTING = threading.Lock()
+_APRICOT_USER = "pomegranate._utils"
 
 
 def require_pomegranate() -> None:
@@ -21,10 +21,10 @@ def require_pomegranate() -> None:
 
 def pomegranate(module: str) -> Any:
     """One of pomegranate's modules, such as `distributions` or `bayesian_network`."""
-    with _IMPORTING:
-        if "pomegranate._utils" not in sys.modules and "apricot" not in sys.modules:
-            _import_without_apricot()
-    return import_extra(f"pomegranate.{module}", _EXTRA)
+    require_pomegranate()
+    if _APRICOT_USER not in sys.modules:
+        _import_without_apricot()
+    return importlib.import_module(f"pomegranate.{module}")
 
 
 def torch() -> Any:
@@ -33,16 +33,28 @@ def torch() -> Any:
     return import_extra("torch", _EXTRA)
 
 
-def _import_without_apricot() -> None:
-    """apricot is two thirds of pomegranate's import, for two ways to seed k-means. It can wait."""
+class _LazyApricot:
+    """`from apricot import Selector` gives a function that imports apricot when it is called."""
 
-    def select(name: str, *args: Any, **options: Any) -> Any:
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        return functools.partial(self._construct, name)
+
+    def _construct(self, name: str, *args: Any, **options: Any) -> Any:
         return getattr(importlib.import_module("apricot"), name)(*args, **options)
 
-    torch()  # First, so that the stand-in is there for just a moment.
-    selectors: Any = SimpleNamespace(**{n: functools.partial(select, n) for n in _SELECTORS})
-    sys.modules["apricot"] = selectors
-    try:
-        import_extra("pomegranate._utils", _EXTRA)
-    finally:
-        del sys.modules["apricot"]
+
+def _import_without_apricot() -> None:
+    """apricot is two thirds of pomegranate's import time, for two ways to seed k-means.
+
+    The module that uses it gets its own `__import__`, so no other code sees the stand-in.
+    """
+
+    def import_lazily(name: str, *args: Any, **options: Any) -> object:
+        return _LazyApricot() if name == "apricot" else builtins.__import__(name, *args, **options)
+
+    if (spec := importlib.util.find_spec(_APRICOT_USER)) and spec.loader:
+        module = importlib.util.module_from_spec(spec)
+        vars(module)["__builtins__"] = vars(builtins) | {"__import__": import_lazily}
+        spec.loader.exec_module(module)
+        # Where another thread got there first, everyone uses its copy.
+        vars(sys.modules["pomegranate"])["_utils"] = sys.modules.setdefault(_APRICOT_USER, module)

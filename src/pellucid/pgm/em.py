@@ -1,15 +1,16 @@
-"""Expectation maximisation with seeded restarts, for mixtures and models of sequences."""
+"""Expectation maximisation with seeded restarts, and what every fit gives back."""
 
 import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from pellucid.pgm.columns import CATEGORICAL, Feature
 from pellucid.pgm.emissions.product import EmissionFitter, Emissions
+from pellucid.pgm.graph.dag import count_parameters
 from pellucid.pgm.parameters import Floats, generator, require_between
 from pellucid.progress import Progress, silent
 
@@ -27,6 +28,7 @@ class Fitted(Generic[Model]):
 
     `objective` is the log-likelihood plus the pseudocounts' log prior, before each iteration of
     the best restart and after its last. `columns` holds every column's kind, used or not.
+    `peak_log_likelihood` is the structure's with no prior, where counting alone gives it.
     """
 
     model: Model
@@ -35,12 +37,13 @@ class Fitted(Generic[Model]):
     columns: Sequence[Feature]
     objective: Sequence[float] = ()
     notes: Sequence[str] = ()
+    peak_log_likelihood: float | None = None
 
     @property
     def score(self) -> float:
         """BIC on the scale of the log-likelihood, so that higher is better."""
-        model: Any = self.model
-        return self.log_likelihood - model.free_parameters * math.log(self.rows) / 2
+        peak = self.log_likelihood if self.peak_log_likelihood is None else self.peak_log_likelihood
+        return peak - count_parameters(self.model).free * math.log(self.rows) / 2
 
 
 @dataclass(frozen=True)
@@ -75,8 +78,9 @@ def climb(
     progress: Progress = silent,
 ) -> Fitted[Model]:
     """The best of the restarts. The caller adds the columns."""
-    random, climbs = generator(search.seed), []
-    for restart in range(search.restarts):
+    random = generator(search.seed)
+
+    def climb_once(restart: int) -> Fitted[Model]:
         model, objective, notes = begin(random), list[float](), []
         for iteration in range(search.max_iterations + 1):
             step = expect(model)
@@ -92,9 +96,9 @@ def climb(
             else:
                 model = step.maximise()
                 del step  # Its arrays are as large as the next step's.
-        climbs.append(Fitted(model, step.log_likelihood, rows, (), objective, notes))
-        climbs = [max(climbs, key=lambda fitted: fitted.objective[-1])]
-    return climbs[0]
+        return Fitted(model, step.log_likelihood, rows, (), objective, notes)
+
+    return max(map(climb_once, range(search.restarts)), key=lambda fitted: fitted.objective[-1])
 
 
 def seed_emissions(fitter: EmissionFitter, states: int, random: np.random.Generator) -> Emissions:

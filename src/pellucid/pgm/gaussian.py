@@ -12,11 +12,10 @@ from numpy.typing import ArrayLike
 from pellucid.errors import ImpossibleEvidenceError, InvalidInputError, LimitExceededError
 from pellucid.pgm.names import Names
 from pellucid.pgm.network import NodeError, require_causal, topological_order
-from pellucid.pgm.parameters import Floats
+from pellucid.pgm.parameters import Floats, generator, require_room
 from pellucid.pgm.posterior import EXACT
 
 MAX_DIMENSIONS = 4_000  # Over all variables. The joint covariance has the square of this.
-MAX_SAMPLED_VALUES = 200_000_000
 
 Values = Mapping[str, ArrayLike]
 
@@ -169,22 +168,19 @@ class GaussianNetwork:
     def sample(
         self,
         count: int,
-        seed: int | np.random.Generator | None = None,
+        seed: int | None = None,
         given: Values | None = None,
         do: Values | None = None,
         assume_causal: bool = False,
     ) -> Floats:
         """Exact, independent draws: a row each, in the order of `columns`."""
-        if not 0 <= count * len(self.columns) <= MAX_SAMPLED_VALUES:
-            raise LimitExceededError(
-                f"One call can draw 0 to {MAX_SAMPLED_VALUES:,} values. Draw them in parts."
-            )
+        require_room(count, len(self.columns))
         posterior = self.query(given, do=do, assume_causal=assume_causal)
-        noise = np.random.default_rng(seed).standard_normal((count, len(self.columns)))
+        noise = generator(seed).standard_normal((count, len(self.columns)))
         return posterior.mean + noise @ posterior.root.T
 
     def sample_columns(
-        self, count: int, seed: int | np.random.Generator | None = None, **evidence: Any
+        self, count: int, seed: int | None = None, **evidence: Any
     ) -> dict[str, Floats]:
         """What `sample` draws, by column."""
         return dict(zip(self.columns, self.sample(count, seed, **evidence).T, strict=True))

@@ -1,6 +1,6 @@
 """Naive Bayes classifiers and mixtures: one hidden choice, then a row drawn given that choice."""
 
-import contextlib
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -20,7 +20,7 @@ from pellucid.pgm.graph.dag import Diagram, Plate
 from pellucid.pgm.names import Names
 from pellucid.pgm.parameters import Floats, distributions, generator, log, require_room
 from pellucid.pgm.posterior import Posterior
-from pellucid.pgm.tables import Table, open_table
+from pellucid.pgm.tables import Table, TableReader, open_table
 from pellucid.progress import Progress, silent
 
 _BATCH_CELLS = 250_000
@@ -64,7 +64,6 @@ class _Stored(msgspec.Struct, forbid_unknown_fields=True):
 class Mixture:
     """`target` names the hidden choice, `classes` its values, and `prior` their probabilities."""
 
-    kind: ClassVar[str] = "mixture"
     _default_target: ClassVar[str] = "cluster"
 
     def __init__(
@@ -78,7 +77,8 @@ class Mixture:
         self.emissions = Emissions(emissions, len(self.classes))
         self.target = target or self.emissions.unused_name(self._default_target)
         self.class_names = Names(self.classes, f"value of {self.target!r}")
-        self.prior = distributions(prior, (len(self.classes),), "prior probabilities")
+        self.notes = list(self.emissions.notes)
+        self.prior = distributions(prior, (len(self.classes),), "prior probabilities", self.notes)
         self.features = self.emissions.features
         if not self.features:
             raise InvalidInputError("The model has no emissions. Describe at least one column.")
@@ -114,11 +114,11 @@ class Mixture:
         """The class of one row. Columns that `given` leaves out are missing."""
         found = self.weigh(self._row(given or {}))
         beliefs = dict(zip(self.classes, found.probabilities[0].tolist(), strict=True))
-        return Posterior({self.target: beliefs}, float(found.log_likelihood[0]))
+        return Posterior({self.target: beliefs}, float(found.log_likelihood[0]), notes=self.notes)
 
     def query_cases(
         self,
-        cases: Source | Table,
+        cases: Source | Table | TableReader,
         given: Mapping[str, Any] | None = None,
         *,
         keep: Iterable[str] = (),
@@ -128,22 +128,34 @@ class Mixture:
 
         A column of the target is passed through, as are those in `keep`.
         """
-        table = cases if isinstance(cases, Table) else open_table(cases)
-        with contextlib.nullcontext() if isinstance(table, Table) else contextlib.closing(table):
-            shared = self._row(given or {})
-            kept, sources = self._match(table.names, keep, shared[0])
-            step = max(1, _BATCH_CELLS // len(self.classes))
-            for whole in [table] if isinstance(table, Table) else table:
-                progress(getattr(table, "fraction", 0.0))
-                faults, values = dict(whole.errors), np.repeat(shared, len(whole), axis=0)
-                if sources and len(whole):
-                    present = [self.features[source] for source in sources]
-                    values[:, sources] = encode(Frame(whole), present, faults)
-                for first in range(0, len(whole), step):
-                    rows = range(first, min(first + step, len(whole)))
-                    failed = {row - first: faults[row] for row in rows if row in faults}
-                    part = whole.select(kept).take(slice(first, rows.stop))
-                    yield self._answers(part, values[first : rows.stop], failed)
+        if isinstance(cases, Table):
+            yield from self._answer_batches(cases.names, [cases], given or {}, keep)
+            return
+        with cases if isinstance(cases, TableReader) else open_table(cases) as reader:
+            for answers in self._answer_batches(reader.names, reader, given or {}, keep):
+                progress(reader.fraction)
+                yield answers
+
+    def _answer_batches(
+        self,
+        header: Sequence[str],
+        batches: Iterable[Table],
+        given: Mapping[str, Any],
+        keep: Iterable[str],
+    ) -> Iterator[CaseAnswers]:
+        shared = self._row(given)
+        kept, sources = self._match(header, [keep] if isinstance(keep, str) else keep, shared[0])
+        present = [self.features[source] for source in sources]
+        step = max(1, _BATCH_CELLS // len(self.classes))
+        for batch in batches:
+            faults, values = dict(batch.errors), np.repeat(shared, len(batch), axis=0)
+            if present and len(batch):
+                values[:, sources] = encode(Frame(batch), present, faults)
+            for first in range(0, len(batch), step):
+                rows = range(first, min(first + step, len(batch)))
+                failed = {row - first: faults[row] for row in rows if row in faults}
+                part = batch.select(kept).take(slice(first, rows.stop))
+                yield self._answers(part, values[first : rows.stop], failed)
 
     def _match(
         self, header: Sequence[str], keep: Iterable[str], shared: Floats
@@ -183,7 +195,8 @@ class Mixture:
         self.weigh(row)
         parts = {}
         for family, values in self.emissions.split(row):
-            if names := [f.name for f, x in zip(family.features, values[0], strict=True) if x == x]:
+            known = itertools.compress(family.features, ~np.isnan(values[0]))
+            if names := [feature.name for feature in known]:
                 scores = np.zeros((1, len(self.classes)))
                 family.add_scores(values, scores)
                 parts[" + ".join(names)] = scores[0]
@@ -237,5 +250,4 @@ class Mixture:
 class NaiveBayes(Mixture):
     """A mixture whose classes were labelled in the training rows."""
 
-    kind = "classifier"
     _default_target = "class"

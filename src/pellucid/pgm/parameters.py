@@ -29,15 +29,23 @@ def finite(values: ArrayLike, shape: tuple[int, ...], what: str) -> Floats:
     return array
 
 
-def distributions(values: ArrayLike, shape: tuple[int, ...], what: str) -> Floats:
-    """Probabilities along the last axis. Rows that are off by rounding are renormalised."""
+def distributions(
+    values: ArrayLike, shape: tuple[int, ...], what: str, notes: list[str] | None = None
+) -> Floats:
+    """Probabilities along the last axis. Rows that are a little off are renormalised.
+
+    If any was off by more than rounding, `notes` gets a line that says so.
+    """
     array = finite(values, shape, what)
     totals = array.sum(axis=-1, keepdims=True)
-    wrong = (np.abs(totals[..., 0] - 1) > ROW_SUM_TOLERANCE + 1e-12) | (array < 0).any(axis=-1)
+    drift = np.abs(totals - 1)
+    wrong = (drift[..., 0] > ROW_SUM_TOLERANCE + 1e-12) | (array < 0).any(axis=-1)
     if wrong.any():
         where = f"Row {wrong.argmax() + 1} of {what}" if array.ndim > 1 else f"The list of {what}"
         raise InvalidInputError(f"{where} must hold probabilities that sum to 1. Correct it.")
-    return array / totals
+    if notes is not None and drift.max() > 1e-6:
+        notes.append(f"Renormalised {what} (off by at most {drift.max():.2g}).")
+    return array / np.where(drift > 1e-14, totals, 1)  # So that saving and loading is exact.
 
 
 def covariances(values: ArrayLike, shape: tuple[int, ...], what: str) -> Floats:

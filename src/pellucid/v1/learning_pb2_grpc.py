@@ -48,7 +48,7 @@ class LearningServiceServicer:
     """
 
     def Fit(self, request, context):
-        """Starts a fit on the `fit` queue. It is refused at once where pomegranate is not installed.
+        """Starts a fit on the `fit` queue. The service refuses it at once where pomegranate is not installed.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -35,7 +35,7 @@ class LearningServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> LearningServiceAsyncStub: ...
     Fit: _grpc.UnaryUnaryMultiCallable[_learning_pb2.FitRequest, _operations_pb2.Operation]
-    """Starts a fit on the `fit` queue. It is refused at once where pomegranate is not installed."""
+    """Starts a fit on the `fit` queue. The service refuses it at once where pomegranate is not installed."""
 
 @_typing.type_check_only
 class LearningServiceAsyncStub(LearningServiceStub):
@@ -43,7 +43,7 @@ class LearningServiceAsyncStub(LearningServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Fit: _aio.UnaryUnaryMultiCallable[_learning_pb2.FitRequest, _operations_pb2.Operation]  # type: ignore[assignment]
-    """Starts a fit on the `fit` queue. It is refused at once where pomegranate is not installed."""
+    """Starts a fit on the `fit` queue. The service refuses it at once where pomegranate is not installed."""
 
 class LearningServiceServicer(metaclass=_abc_1.ABCMeta):
     """Fits probabilistic models to tables."""
@@ -54,6 +54,6 @@ class LearningServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _learning_pb2.FitRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_operations_pb2.Operation, _abc.Awaitable[_operations_pb2.Operation]]:
-        """Starts a fit on the `fit` queue. It is refused at once where pomegranate is not installed."""
+        """Starts a fit on the `fit` queue. The service refuses it at once where pomegranate is not installed."""
 
 def add_LearningServiceServicer_to_server(servicer: LearningServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -26,7 +26,7 @@ from pellucid.v1 import common_pb2 as pellucid_dot_v1_dot_common__pb2
 from pellucid.v1 import query_pb2 as pellucid_dot_v1_dot_query__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19pellucid/v1/mixture.proto\x12\x0bpellucid.v1\x1a\x18pellucid/v1/common.proto\x1a\x17pellucid/v1/query.proto\"\xac\x01\n\x13QueryMixtureRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12:\n\x05given\x18\x02 \x03(\x0b\x32+.pellucid.v1.QueryMixtureRequest.GivenEntry\x12\r\n\x05label\x18\x03 \x01(\t\x12\r\n\x05rival\x18\x04 \x01(\t\x1a,\n\nGivenEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xe8\x01\n\x14QueryMixtureResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0e\n\x06method\x18\x02 \x01(\t\x12\x14\n\x0clog_evidence\x18\x03 \x01(\x01\x12(\n\tmarginals\x18\x04 \x03(\x0b\x32\x15.pellucid.v1.Marginal\x12\r\n\x05label\x18\x05 \x01(\t\x12\r\n\x05rival\x18\x06 \x01(\t\x12\x10\n\x08log_odds\x18\x07 \x01(\x01\x12\x16\n\x0eprior_log_odds\x18\x08 \x01(\x01\x12)\n\x06shares\x18\t \x03(\x0b\x32\x19.pellucid.v1.FeatureShare\"1\n\x0c\x46\x65\x61tureShare\x12\x0f\n\x07\x66\x65\x61ture\x18\x01 \x01(\t\x12\x10\n\x08log_odds\x18\x02 \x01(\x01\"\xc8\x01\n\x18QueryMixtureCasesRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12 \n\x05\x63\x61ses\x18\x02 \x01(\x0b\x32\x11.pellucid.v1.File\x12?\n\x05given\x18\x03 \x03(\x0b\x32\x30.pellucid.v1.QueryMixtureCasesRequest.GivenEntry\x12\x0c\n\x04keep\x18\x04 \x03(\t\x1a,\n\nGivenEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"M\n\x19QueryMixtureCasesResponse\x12\x30\n\x07\x61nswers\x18\x01 \x01(\x0b\x32\x1f.pellucid.v1.QueryCasesResponse2\xcb\x01\n\x0eMixtureService\x12S\n\x0cQueryMixture\x12 .pellucid.v1.QueryMixtureRequest\x1a!.pellucid.v1.QueryMixtureResponse\x12\x64\n\x11QueryMixtureCases\x12%.pellucid.v1.QueryMixtureCasesRequest\x1a&.pellucid.v1.QueryMixtureCasesResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19pellucid/v1/mixture.proto\x12\x0bpellucid.v1\x1a\x18pellucid/v1/common.proto\x1a\x17pellucid/v1/query.proto\"\xac\x01\n\x13QueryMixtureRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12:\n\x05given\x18\x02 \x03(\x0b\x32+.pellucid.v1.QueryMixtureRequest.GivenEntry\x12\r\n\x05label\x18\x03 \x01(\t\x12\r\n\x05rival\x18\x04 \x01(\t\x1a,\n\nGivenEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xf7\x01\n\x14QueryMixtureResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0e\n\x06method\x18\x02 \x01(\t\x12\x14\n\x0clog_evidence\x18\x03 \x01(\x01\x12(\n\tmarginals\x18\x04 \x03(\x0b\x32\x15.pellucid.v1.Marginal\x12\r\n\x05label\x18\x05 \x01(\t\x12\r\n\x05rival\x18\x06 \x01(\t\x12\x10\n\x08log_odds\x18\x07 \x01(\x01\x12\x16\n\x0eprior_log_odds\x18\x08 \x01(\x01\x12)\n\x06shares\x18\t \x03(\x0b\x32\x19.pellucid.v1.FeatureShare\x12\r\n\x05notes\x18\n \x03(\t\"1\n\x0c\x46\x65\x61tureShare\x12\x0f\n\x07\x66\x65\x61ture\x18\x01 \x01(\t\x12\x10\n\x08log_odds\x18\x02 \x01(\x01\"\xc8\x01\n\x18QueryMixtureCasesRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12 \n\x05\x63\x61ses\x18\x02 \x01(\x0b\x32\x11.pellucid.v1.File\x12?\n\x05given\x18\x03 \x03(\x0b\x32\x30.pellucid.v1.QueryMixtureCasesRequest.GivenEntry\x12\x0c\n\x04keep\x18\x04 \x03(\t\x1a,\n\nGivenEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"M\n\x19QueryMixtureCasesResponse\x12\x30\n\x07\x61nswers\x18\x01 \x01(\x0b\x32\x1f.pellucid.v1.QueryCasesResponse2\xcb\x01\n\x0eMixtureService\x12S\n\x0cQueryMixture\x12 .pellucid.v1.QueryMixtureRequest\x1a!.pellucid.v1.QueryMixtureResponse\x12\x64\n\x11QueryMixtureCases\x12%.pellucid.v1.QueryMixtureCasesRequest\x1a&.pellucid.v1.QueryMixtureCasesResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -42,15 +42,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_QUERYMIXTUREREQUEST_GIVENENTRY']._serialized_start=222
   _globals['_QUERYMIXTUREREQUEST_GIVENENTRY']._serialized_end=266
   _globals['_QUERYMIXTURERESPONSE']._serialized_start=269
-  _globals['_QUERYMIXTURERESPONSE']._serialized_end=501
-  _globals['_FEATURESHARE']._serialized_start=503
-  _globals['_FEATURESHARE']._serialized_end=552
-  _globals['_QUERYMIXTURECASESREQUEST']._serialized_start=555
-  _globals['_QUERYMIXTURECASESREQUEST']._serialized_end=755
+  _globals['_QUERYMIXTURERESPONSE']._serialized_end=516
+  _globals['_FEATURESHARE']._serialized_start=518
+  _globals['_FEATURESHARE']._serialized_end=567
+  _globals['_QUERYMIXTURECASESREQUEST']._serialized_start=570
+  _globals['_QUERYMIXTURECASESREQUEST']._serialized_end=770
   _globals['_QUERYMIXTURECASESREQUEST_GIVENENTRY']._serialized_start=222
   _globals['_QUERYMIXTURECASESREQUEST_GIVENENTRY']._serialized_end=266
-  _globals['_QUERYMIXTURECASESRESPONSE']._serialized_start=757
-  _globals['_QUERYMIXTURECASESRESPONSE']._serialized_end=834
-  _globals['_MIXTURESERVICE']._serialized_start=837
-  _globals['_MIXTURESERVICE']._serialized_end=1040
+  _globals['_QUERYMIXTURECASESRESPONSE']._serialized_start=772
+  _globals['_QUERYMIXTURECASESRESPONSE']._serialized_end=849
+  _globals['_MIXTURESERVICE']._serialized_start=852
+  _globals['_MIXTURESERVICE']._serialized_end=1055
 # @@protoc_insertion_point(module_scope)

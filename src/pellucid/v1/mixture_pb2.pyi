@@ -91,6 +91,7 @@ class QueryMixtureResponse(_message.Message):
     LOG_ODDS_FIELD_NUMBER: _builtins.int
     PRIOR_LOG_ODDS_FIELD_NUMBER: _builtins.int
     SHARES_FIELD_NUMBER: _builtins.int
+    NOTES_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The version that answered."""
     method: _builtins.str
@@ -113,6 +114,10 @@ class QueryMixtureResponse(_message.Message):
     def shares(self) -> _containers.RepeatedCompositeFieldContainer[Global___FeatureShare]:
         """Largest first."""
 
+    @_builtins.property
+    def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Things to know about the model, such as probabilities that were renormalised."""
+
     def __init__(
         self,
         *,
@@ -125,10 +130,11 @@ class QueryMixtureResponse(_message.Message):
         log_odds: _builtins.float = ...,
         prior_log_odds: _builtins.float = ...,
         shares: _abc.Iterable[Global___FeatureShare] | None = ...,
+        notes: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["label", b"label", "log_evidence", b"log_evidence", "log_odds", b"log_odds", "marginals", b"marginals", "method", b"method", "model", b"model", "prior_log_odds", b"prior_log_odds", "rival", b"rival", "shares", b"shares"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["label", b"label", "log_evidence", b"log_evidence", "log_odds", b"log_odds", "marginals", b"marginals", "method", b"method", "model", b"model", "notes", b"notes", "prior_log_odds", b"prior_log_odds", "rival", b"rival", "shares", b"shares"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

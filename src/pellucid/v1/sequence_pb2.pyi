@@ -43,9 +43,9 @@ class QuerySequencesRequest(_message.Message):
     time: _builtins.str
     """The column that orders the steps. By default one of dates or of rising whole numbers, if there is one."""
     steps: _builtins.int
-    """How many steps to forecast. The default is 1."""
+    """How many steps to forecast. The default is 1. With another task, it is an error."""
     coverage: _builtins.float
-    """The probability within each interval. The default is 0.95."""
+    """The probability within each interval. The default is 0.95. For an answer with none, it is an error."""
     plot_format: _builtins.str
     """`png`, `svg` or `pdf`, to get a plot of the first sequence."""
     @_builtins.property
@@ -105,7 +105,7 @@ class QuerySequencesResponse(_message.Message):
 
     @_builtins.property
     def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """How the table was read, where that may be a surprise."""
+        """How the model and the table were read, where that may be a surprise."""
 
     def __init__(
         self,

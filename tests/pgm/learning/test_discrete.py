@@ -160,6 +160,7 @@ def test_a_declared_state_that_never_occurs_is_kept():
         ({"a": [1], "b": [1]}, {"required": [("a", "b")], "forbidden": [("*", "b")]}, "both"),
         ({"a": [1], "b": [1]}, {"required": [("a", "c")]}, "no variable named 'c'"),
         ({"a": [1], "b": [1]}, {"required": [("a", "b")], "structure": "chow-liu"}, "Chow-Liu"),
+        ({"a": [1], "b": [1]}, {"structure": {"b": "a"}, "max_parents": 0}, "Give it fewer"),
         ({"a": [1]}, {"latent": {"a": 2}}, "More than one"),
         ({"a": [1]}, {"structure": "hillclimb"}, "Did you mean 'hill-climb'"),
         ({"a": [1]}, {"prior": float("nan")}, "prior"),

@@ -43,7 +43,9 @@ class Categorical(Family):
         labels = tuple(map(str, categories))
         Names(labels, f"category of {column!r}")
         self.features = (Feature(column, self.name, labels),)
-        table = distributions(probabilities, (-1, len(labels)), f"the probabilities of {column!r}")
+        self.notes: list[str] = []
+        what = f"the probabilities of {column!r}"
+        table = distributions(probabilities, (-1, len(labels)), what, self.notes)
         self.parameters = {"probabilities": table}
         self._log_table = log(table).T.copy()
 

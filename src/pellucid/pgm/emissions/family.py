@@ -61,6 +61,7 @@ class Family(ABC):
 
     features: tuple[Feature, ...]
     parameters: dict[str, Floats]
+    notes: Sequence[str] = ()
 
     def __init__(self, column: str, **parameters: ArrayLike) -> None:
         expected = (*self.real, *self.positive)

@@ -36,6 +36,7 @@ class Emissions:
         self.states = states
         self.features = tuple(feature for family in self.families for feature in family.features)
         self.names = Names((feature.name for feature in self.features), "column")
+        self.notes = tuple(note for family in self.families for note in family.notes)
         for family in self.families:
             if len(family) != states:
                 raise InvalidInputError(

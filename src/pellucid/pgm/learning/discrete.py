@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from pellucid.errors import InvalidInputError, LimitExceededError, suggest
-from pellucid.pgm.em import Search
+from pellucid.pgm.em import Fitted, Search
 from pellucid.pgm.learning.counts import BIC, SCORES, Codes, Counts
-from pellucid.pgm.learning.parameters import fill_gaps, fit_tables, uniform_network
+from pellucid.pgm.learning.estimation import fill_gaps, fit_tables, uniform_network
 from pellucid.pgm.learning.search import hill_climb, require_few
 from pellucid.pgm.learning.structure import (
     CHOW_LIU,
@@ -18,7 +18,6 @@ from pellucid.pgm.learning.structure import (
     HILL_CLIMB,
     Arrow,
     Constraints,
-    Learned,
     Parents,
     as_table,
     parents_of,
@@ -55,7 +54,7 @@ def fit_network(
     tolerance: float = 1e-6,
     seed: int = 0,
     progress: Progress = silent,
-) -> Learned[Network]:
+) -> Fitted[Network]:
     """Learn the tables, and the arrows too unless `structure` gives them.
 
     `structure` is a search, each child's parents, or a network whose states are kept and whose

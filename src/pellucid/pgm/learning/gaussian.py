@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pellucid.errors import InvalidInputError
-from pellucid.pgm.em import Expectation, Search, climb
+from pellucid.pgm.em import Expectation, Fitted, Search, climb
 from pellucid.pgm.gaussian import GaussianNetwork, GaussianVariable, require_dimensions
 from pellucid.pgm.learning.search import best_graph, hill_climb
 from pellucid.pgm.learning.structure import (
@@ -18,7 +19,6 @@ from pellucid.pgm.learning.structure import (
     HILL_CLIMB,
     Arrow,
     Constraints,
-    Learned,
     Parents,
     as_table,
     stated_parents,
@@ -46,7 +46,7 @@ def fit_gaussian(
     tolerance: float = 1e-6,
     seed: int = 0,
     progress: Progress = silent,
-) -> Learned[GaussianNetwork]:
+) -> Fitted[GaussianNetwork]:
     """Maximum likelihood, with EM for gaps, and arrows by BIC unless `structure` gives them.
 
     A network as `structure` can have vector variables, whose columns are `x[0]`, `x[1]`...
@@ -73,13 +73,10 @@ def fit_gaussian(
     notes = [*unused_columns(table, columns), *fit.notes]
     if exact := [v.name for v in fit.model.variables if np.linalg.eigvalsh(v.covariance)[0] < 1e-8]:
         notes.append(f"These are exact functions of their parents: {', '.join(exact)}.")
-    name, learned = (
-        (template.name, template.learned_structure)
-        if template
-        else ("", isinstance(structure, str))
-    )
+    searched = isinstance(structure, str)
+    name, learned = (template.name, template.learned_structure) if template else ("", searched)
     model = GaussianNetwork(data.in_own_units(fit.model), name, learned)
-    return Learned(model, fit.log_likelihood, data.rows, (), fit.objective, notes)
+    return replace(fit, model=model, notes=notes)
 
 
 class _Data:
@@ -97,11 +94,8 @@ class _Data:
                     f"Column {name!r} needs two or more different numbers, between 1e-100 and "
                     "1e100 apart. Leave it out, or rescale it."
                 )
-        self.rows, self._centre, self._scale = (
-            len(values),
-            np.nanmean(values, 0),
-            np.nanstd(values, 0),
-        )
+        self.rows = len(values)
+        self._centre, self._scale = np.nanmean(values, 0), np.nanstd(values, 0)
         self.independent = np.zeros(len(names)), np.eye(len(names))
         self._log_scale = float(seen.sum(0) @ np.log(self._scale))
         standard = np.nan_to_num((values - self._centre) / self._scale)

@@ -1,16 +1,12 @@
-"""What a user can say about a structure, and what a fit gives back."""
+"""What a user can say about a structure."""
 
-import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from pellucid.errors import InvalidInputError, suggest
-from pellucid.pgm.em import Fitted
-from pellucid.pgm.graph.dag import count_parameters
 from pellucid.pgm.names import Names
 from pellucid.pgm.network import MAX_PARENTS, topological_order
 from pellucid.pgm.tables import Table, read_table
@@ -19,20 +15,6 @@ HILL_CLIMB, CHOW_LIU, EXACT = SEARCHES = ("hill-climb", "chow-liu", "exact")
 
 Arrow = tuple[str, str]  # From the parent to the child.
 Parents = list[tuple[int, ...]]  # Of each variable, by position.
-Model = TypeVar("Model")
-
-
-@dataclass(frozen=True)
-class Learned(Fitted[Model]):
-    """`peak_log_likelihood` is the structure's with no prior, where counting alone gives it."""
-
-    peak_log_likelihood: float | None = None
-
-    @property
-    def score(self) -> float:
-        """BIC on the scale of the log-likelihood, so that higher is better."""
-        peak = self.log_likelihood if self.peak_log_likelihood is None else self.peak_log_likelihood
-        return peak - count_parameters(self.model).free * math.log(self.rows) / 2
 
 
 class Constraints:
@@ -108,6 +90,11 @@ def stated_parents(
     for child, above in structure.items():
         listed = [above] if isinstance(above, str) else above
         parents[lookup.index(child)] = tuple(map(lookup.index, listed))
+        if len(listed) > constraints.max_parents:
+            raise InvalidInputError(
+                f"{child!r} is given {len(listed)} parents, and max_parents is "
+                f"{constraints.max_parents}. Give it fewer."
+            )
     topological_order(named(names, parents))
     return parents
 

@@ -1,7 +1,7 @@
 """Markov chains of any order, over the symbols of one column."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -24,7 +24,7 @@ from pellucid.pgm.parameters import (
     require_pseudocount,
     require_room,
 )
-from pellucid.pgm.sequences.forecasts import Chances, Forecast, require_horizon
+from pellucid.pgm.sequences.forecasts import COVERAGE, Chances, Forecast, require_horizon
 from pellucid.pgm.sequences.inference import refuse_step
 from pellucid.pgm.sequences.recursions import walk
 from pellucid.pgm.sequences.series import Series, read_series, training_series
@@ -47,8 +47,6 @@ class MarkovChain:
     `starts[n]` is the same for the first steps, which have only `n` symbols before them.
     """
 
-    kind: ClassVar[str] = "chain"
-
     def __init__(
         self,
         symbols: Iterable[str],
@@ -61,11 +59,14 @@ class MarkovChain:
         size = len(self.symbols)
         _require_size(size, self.order)
         self.features = (Feature(column, CATEGORICAL, self.symbols),)
+        self.notes: list[str] = []
         self.starts = [
-            distributions(table, (size**n, size), f"start table {n + 1}")
+            distributions(table, (size**n, size), f"start table {n + 1}", self.notes)
             for n, table in enumerate(starts)
         ]
-        self.transitions = distributions(transitions, (size**self.order, size), "the transitions")
+        self.transitions = distributions(
+            transitions, (size**self.order, size), "the transitions", self.notes
+        )
         self._rows = np.vstack([*self.starts, self.transitions])
 
     @property
@@ -88,7 +89,7 @@ class MarkovChain:
         return np.add.reduceat(np.log(self._follow(series, 0)[0]), series.layout.bounds[:-1])
 
     def forecast(
-        self, data: Data, steps: int, lengths: ArrayLike | None = None, coverage: float = 0.95
+        self, data: Data, steps: int, lengths: ArrayLike | None = None, coverage: float = COVERAGE
     ) -> Forecast:
         """Each symbol's probability at each of the `steps` after each sequence."""
         series = self.read(data, lengths)
@@ -209,7 +210,7 @@ def fit_chain(
         )
     size, layout = len(feature.categories), series.layout
     _require_size(size, order)
-    before = np.arange(len(series.values)) - np.repeat(layout.bounds[:-1], layout.lengths)
+    before = layout.places
     runs, tables = series.values[:, 0].copy(), []
     for lag in range(order + 1):
         if lag:

@@ -11,6 +11,7 @@ from pellucid.pgm.emissions.product import Emissions
 from pellucid.pgm.parameters import Floats, require_between, require_room
 
 MAX_FORECAST_STEPS = 100_000
+COVERAGE = 0.95  # The probability within an interval, unless another is asked for.
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -14,7 +14,7 @@ from pellucid.pgm.columns import Data
 from pellucid.pgm.emissions.family import Family
 from pellucid.pgm.emissions.product import Emissions, read_family
 from pellucid.pgm.formats.plain import structured
-from pellucid.pgm.graph.dag import Diagram, Plate
+from pellucid.pgm.graph.dag import Diagram
 from pellucid.pgm.names import Names
 from pellucid.pgm.parameters import (
     Floats,
@@ -27,25 +27,22 @@ from pellucid.pgm.parameters import (
     require_room,
 )
 from pellucid.pgm.sequences import recursions
-from pellucid.pgm.sequences.forecasts import Chances, Forecast, mix, require_horizon
+from pellucid.pgm.sequences.forecasts import COVERAGE, Chances, Forecast, mix, require_horizon
+from pellucid.pgm.sequences.hidden import Estimates, unrolled
 from pellucid.pgm.sequences.inference import Goal, Pass, refuse_step, sweep
 from pellucid.pgm.sequences.series import Layout, Series, read_series
 
 
 @dataclass(frozen=True)
-class Beliefs:
+class Beliefs(Estimates):
     """`probabilities[step, k]` is that of `states[k]`. `log_likelihoods` has one a sequence."""
 
     states: tuple[str, ...]
     probabilities: Floats
     log_likelihoods: Floats
 
-    @property
-    def log_likelihood(self) -> float:
-        return float(self.log_likelihoods.sum())
-
     def __getitem__(self, state: str) -> Floats:
-        return self.probabilities[:, Names(self.states, "state").index(state)]
+        return self.probabilities[:, self.position(state)]
 
 
 @dataclass(frozen=True)
@@ -77,8 +74,6 @@ class HiddenMarkovModel:
     A model without emissions can still smooth a classifier's predictions.
     """
 
-    kind: ClassVar[str] = "hmm"
-
     def __init__(
         self,
         states: Iterable[str],
@@ -92,11 +87,12 @@ class HiddenMarkovModel:
         size = len(self.states)
         self.emissions = Emissions(emissions, size)
         self.features = self.emissions.features
-        self.start = distributions(start, (size,), "start probabilities")
+        self.notes = list(self.emissions.notes)
+        self.start = distributions(start, (size,), "start probabilities", self.notes)
         rows = finite(transitions, (size, size), "the transitions")
         if ends is not None:
             rows = np.column_stack([rows, finite(ends, (size,), "the ends")])
-        rows = distributions(rows, rows.shape, "the transitions")
+        rows = distributions(rows, rows.shape, "the transitions", self.notes)
         self.transitions = rows[:, :size].copy()
         self.ends = None if ends is None else rows[:, size]
 
@@ -138,7 +134,7 @@ class HiddenMarkovModel:
         return self.best_path(lambda: self.emissions.scores(series.values), series.layout)
 
     def forecast(
-        self, data: Data, steps: int, lengths: ArrayLike | None = None, coverage: float = 0.95
+        self, data: Data, steps: int, lengths: ArrayLike | None = None, coverage: float = COVERAGE
     ) -> Forecast:
         """States and observations for `steps` after each sequence, given that it goes on."""
         series = self.read(data, lengths)
@@ -217,14 +213,6 @@ class HiddenMarkovModel:
         stored = structured(data, _Stored)
         emissions = map(read_family, stored.emissions)
         return cls(stored.states, stored.start, stored.transitions, emissions, stored.ends)
-
-
-def unrolled(hidden: str, observed: Iterable[str]) -> Diagram:
-    """One step of a hidden chain on a plate, with the state that it follows."""
-    before, now = f"{hidden}[t-1]", f"{hidden}[t]"
-    seen = {f"{name}[t]": [now] for name in observed}
-    parents = {before: [], now: [before], **seen}
-    return Diagram(parents, observed=set(seen), plates=[Plate("each step t", [now, *seen])])
 
 
 class OnlineFilter:

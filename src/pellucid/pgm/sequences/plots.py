@@ -22,7 +22,7 @@ _BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frame
 
 
 def plot_states(
-    series: Series, features: Sequence[Feature], chances: Chances, title: str, label: str = "state"
+    series: Series, features: Sequence[Feature], chances: Chances, title: str, label: str
 ) -> Figure:
     """The first sequence's observations, coloured by likeliest state, above each state's share."""
     times, shown = _times(series), features[: _PANELS - 1]
@@ -57,7 +57,7 @@ def plot_bands(
 
 
 def plot_forecast(
-    series: Series, features: Sequence[Feature], forecast: Forecast, coverage: float = 0.95
+    series: Series, features: Sequence[Feature], forecast: Forecast, coverage: float
 ) -> Figure:
     """The end of the first sequence, and what is expected after it."""
     first = next(iter(forecast.columns.values()))

@@ -47,6 +47,11 @@ class Layout:
         return np.concatenate([[0], np.cumsum(self.lengths)])
 
     @property
+    def places(self) -> Integers:
+        """How many steps of its own sequence come before each step."""
+        return np.arange(self.bounds[-1]) - np.repeat(self.bounds[:-1], self.lengths)
+
+    @property
     def notes(self) -> list[str]:
         gaps = 0 if self.rows is None else np.count_nonzero(self.rows < 0)
         what = f"Steps that {self.time!r} skips" if self.time else "Empty rows"

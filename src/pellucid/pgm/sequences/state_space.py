@@ -1,11 +1,10 @@
 """Linear-Gaussian state-space models."""
 
 import copy
-import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
-from typing import Any, ClassVar, Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -25,21 +24,34 @@ from pellucid.pgm.parameters import (
     require_between,
     require_room,
 )
-from pellucid.pgm.sequences.forecasts import Band, Chances, Forecast, require_horizon, tail
-from pellucid.pgm.sequences.hmm import unrolled
+from pellucid.pgm.sequences.forecasts import (
+    COVERAGE,
+    Band,
+    Chances,
+    Forecast,
+    require_horizon,
+    tail,
+)
+from pellucid.pgm.sequences.hidden import Estimates, unrolled
 from pellucid.pgm.sequences.kalman import kalman_filter, smooth_back
 from pellucid.pgm.sequences.series import Series, read_series
 
 MAX_DIMENSIONS = 400  # Of the state, and of an observation.
-Matrices = tuple[Floats, Floats, Floats, Floats, Floats, Floats]
-_MATRICES = (
-    *("transition", "transition_noise", "observation", "observation_noise"),
-    *("start_mean", "start_covariance"),
-)
+
+
+class Matrices(NamedTuple):
+    """What `kalman_filter` takes of a model, in its order."""
+
+    transition: Floats
+    transition_noise: Floats
+    observation: Floats
+    observation_noise: Floats
+    start_mean: Floats
+    start_covariance: Floats
 
 
 @dataclass(frozen=True)
-class Track:
+class Track(Estimates):
     """The state's mean and covariance at each step. `log_likelihoods` has one a sequence."""
 
     states: tuple[str, ...]
@@ -47,12 +59,8 @@ class Track:
     covariances: Floats
     log_likelihoods: Floats
 
-    @property
-    def log_likelihood(self) -> float:
-        return float(self.log_likelihoods.sum())
-
-    def band(self, state: str, coverage: float = 0.95) -> Band:
-        k = Names(self.states, "state").index(state)
+    def band(self, state: str, coverage: float = COVERAGE) -> Band:
+        k = self.position(state)
         return _band(self.means[:, k], self.covariances[:, k, k], coverage)
 
 
@@ -81,7 +89,7 @@ class StateSpaceModel:
     state. `free_parameters` is for a model that fixes most of these numbers.
     """
 
-    kind: ClassVar[str] = "state-space"
+    notes: Sequence[str] = ()  # Nothing in its numbers is ever corrected.
 
     def __init__(
         self,
@@ -110,11 +118,6 @@ class StateSpaceModel:
         self.start_covariance = covariances(start_covariance, (n, n), "the start covariance")
         self.offset = np.zeros(m) if offset is None else finite(offset, (m,), "the offset")
         self.free_parameters = free_parameters or n * (2 * n + 2 + m) + m * (m + 3) // 2
-
-    @property
-    def matrices(self) -> Matrices:
-        """What `kalman_filter` takes, in its order."""
-        return operator.attrgetter(*_MATRICES)(self)
 
     def read(
         self, data: Data, lengths: ArrayLike | None = None, by: str = "", time: str = ""
@@ -147,7 +150,8 @@ class StateSpaceModel:
         layout = series.layout
         require_room(len(series.values) if keep else len(layout.lengths), self.transition.size)
         values = np.ascontiguousarray(series.values - self.offset)
-        steps, means, spreads = kalman_filter(*self.matrices, values, layout.bounds, keep)
+        matrices = (getattr(self, name) for name in Matrices._fields)
+        steps, means, spreads = kalman_filter(*matrices, values, layout.bounds, keep)
         if not (usable := np.isfinite(steps)).all():
             raise InvalidInputError(
                 f"At {layout.place(int(usable.argmin()))}, the observation's variance is zero or "
@@ -158,7 +162,7 @@ class StateSpaceModel:
         return Track(self.states, means, spreads, np.add.reduceat(steps, layout.bounds[:-1]))
 
     def expected(
-        self, track: Track, coverage: float = 0.95, noisy: bool = False
+        self, track: Track, coverage: float = COVERAGE, noisy: bool = False
     ) -> dict[str, Band]:
         """Each column as a track implies it, which fills the gaps. `noisy` adds its own noise."""
         means = track.means @ self.observation.T + self.offset
@@ -171,7 +175,7 @@ class StateSpaceModel:
         }
 
     def forecast(
-        self, data: Data, steps: int, lengths: ArrayLike | None = None, coverage: float = 0.95
+        self, data: Data, steps: int, lengths: ArrayLike | None = None, coverage: float = COVERAGE
     ) -> Forecast:
         """Each column for `steps` after each sequence, with intervals that include its noise."""
         last = self._filter(self.read(data, lengths), keep=False)
@@ -207,7 +211,7 @@ class StateSpaceModel:
         return unrolled("hidden state" if "state" in self.columns else "state", self.columns)
 
     def to_data(self) -> dict[str, Any]:
-        numbers = {name: getattr(self, name).tolist() for name in (*_MATRICES, "offset")}
+        numbers = {name: getattr(self, name).tolist() for name in (*Matrices._fields, "offset")}
         names = {"states": list(self.states), "columns": list(self.columns)}
         return {**names, **numbers, "free_parameters": self.free_parameters}
 

@@ -15,7 +15,7 @@ from pellucid.pgm.parameters import Floats, Integers, generator, require_between
 from pellucid.pgm.sequences.kalman import kalman_filter
 from pellucid.pgm.sequences.series import Series, training_series
 from pellucid.pgm.sequences.state_space import MAX_DIMENSIONS, Matrices, StateSpaceModel
-from pellucid.progress import Progress, silent
+from pellucid.progress import Progress, part_of, silent
 
 # Both are multiples of the mean square change between steps.
 _VAGUE = 1e5  # The first state's variance.
@@ -100,20 +100,15 @@ def _fit_structural(
     _require_rows(columns, series.values, len(names) + 2)
     parts, notes = [], []
     for position, column in enumerate(columns):
-
-        def report(
-            fraction: float, note: str = "", preview: object = None, done: int = position
-        ) -> None:
-            progress((done + fraction) / len(columns), note)
-
+        report = part_of(progress, position / len(columns), (position + 1) / len(columns))
         values = series.values[:, position : position + 1].copy()
         part = _likeliest(
             transition, observation, drifting, values, series.layout.bounds, search, report
         )
         parts.append(part)
-        found = [f"{names[k]} {part[1][k, k]:.6g}" for k in drifting]
+        found = [f"{names[k]} {part.transition_noise[k, k]:.6g}" for k in drifting]
         notes.append(
-            f"Variances of {column!r}: observation {part[3][0, 0]:.6g}, {', '.join(found)}."
+            f"Variances of {column!r}: observation {part.observation_noise[0, 0]:.6g}, {', '.join(found)}."
         )
     joined: list[Any] = [
         np.concatenate(blocks) if blocks[0].ndim == 1 else block_diag(*blocks)
@@ -151,7 +146,7 @@ def _likeliest(
         noise = np.zeros_like(transition)
         noise[drifting, drifting] = unit * deviations[1:] ** 2
         own = np.array([[unit * (deviations[0] ** 2 + _LEAST_NOISE)]])
-        return transition, noise, observation, own, start, vague
+        return Matrices(transition, noise, observation, own, start, vague)
 
     def loss(deviations: Floats, restart: int) -> float:
         progress(restart / search.restarts, f"restart {restart + 1}")

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pellucid.errors import InvalidInputError, UnsupportedError, suggest
+from pellucid.pgm.columns import CATEGORICAL
+from pellucid.pgm.formats import kind_of
 from pellucid.pgm.parameters import require_room
 from pellucid.pgm.sequences.chains import MarkovChain
-from pellucid.pgm.sequences.forecasts import Band, Chances
+from pellucid.pgm.sequences.forecasts import COVERAGE, Band, Chances
 from pellucid.pgm.sequences.hmm import HiddenMarkovModel
 from pellucid.pgm.sequences.series import Layout, Series
 from pellucid.pgm.sequences.state_space import StateSpaceModel
@@ -38,7 +39,10 @@ _TITLES = {
 
 @dataclass(frozen=True)
 class Answer:
-    """For `viterbi`, `log_likelihood` is that of the observations together with the path."""
+    """For `viterbi`, `log_likelihood` is that of the observations together with the path.
+
+    `plot` imports matplotlib, so it waits to be called.
+    """
 
     task: str
     columns: Columns
@@ -47,48 +51,83 @@ class Answer:
 
 
 def answer(
-    model: SequenceModel, series: Series, task: str = "", steps: int = 1, coverage: float = 0.95
+    model: SequenceModel,
+    series: Series,
+    task: str = "",
+    steps: int | None = None,
+    coverage: float | None = None,
 ) -> Answer:
     """`steps` is how far to forecast, and `coverage` the probability within each interval."""
-    task, layout = task or TASKS[model.kind][0], series.layout
-    if task not in TASKS[model.kind]:
+    kind = kind_of(model)
+    task = task or TASKS[kind][0]
+    if task not in TASKS[kind]:
         raise UnsupportedError(
-            f"A model of the kind {model.kind!r} has no task {task!r}. "
-            + suggest(task, TASKS[model.kind])
+            f"A model of the kind {kind!r} has no task {task!r}. {suggest(task, TASKS[kind])}"
         )
+    if steps is not None and task != "forecast":
+        raise InvalidInputError(f"Steps are for the task 'forecast', not {task!r}. Leave them out.")
+    if task == "forecast":
+        has_intervals = any(feature.kind != CATEGORICAL for feature in model.features)
+    else:
+        has_intervals = task != "score" and isinstance(model, StateSpaceModel)
+    if coverage is not None and not has_intervals:
+        raise InvalidInputError("This answer has no intervals. Leave out --coverage.")
+    coverage, layout = COVERAGE if coverage is None else coverage, series.layout
     if task == "score":
         totals = model.log_likelihood(series)
         each: Columns = [("steps", layout.lengths), ("log_likelihood", totals)]
         return Answer(task, _ids(layout, 1) + each, float(totals.sum()), _no_plot)
     if task == "forecast":
-        return _forecast(model, series, steps, coverage)
-    index = _ids(layout, layout.lengths) + _when(layout)
+        return _forecast(model, series, 1 if steps is None else steps, coverage)
     if isinstance(model, StateSpaceModel):
-        track = model.smooth(series) if task == "smooth" else model.filter(series)
-        bands = model.expected(track, coverage)
-        bands |= {state: track.band(state, coverage) for state in model.states}
-        # A lone level is its column over again, and earlier seasons repeat the current one.
-        drawn = {name: band for name, band in bands.items() if "season-" not in name}
-        if len(bands) == 2:
-            drawn.pop("level", None)
-        plot = _later("plot_bands", series, model.features, drawn, _TITLES[task], coverage)
-        return Answer(task, index + _outlooks(bands), track.log_likelihood, plot)
+        return _track(model, series, task, coverage)
     assert isinstance(model, HiddenMarkovModel)
-    name, title = model.hidden_name, _TITLES[task]
-    if task == "viterbi":
-        path = model.viterbi(series)
+    return _path(model, series) if task == "viterbi" else _beliefs(model, series, task)
 
-        def plot_path() -> "Figure":
-            certain = np.eye(len(model.states))[path.positions[: layout.lengths[0]]]
-            chances = Chances(model.states, certain)
-            return _later("plot_states", series, model.features, chances, title, name)()
 
-        index.append((name, Column(name, model.states, path.positions.astype(np.int32))))
-        return Answer(task, index, float(path.log_probabilities.sum()), plot_path)
+def _track(model: StateSpaceModel, series: Series, task: str, coverage: float) -> Answer:
+    track = model.smooth(series) if task == "smooth" else model.filter(series)
+    bands = model.expected(track, coverage)
+    bands |= {state: track.band(state, coverage) for state in model.states}
+    # A lone level is its column over again, and earlier seasons repeat the current one.
+    drawn = {name: band for name, band in bands.items() if "season-" not in name}
+    if len(bands) == 2:
+        drawn.pop("level", None)
+
+    def plot() -> "Figure":
+        from pellucid.pgm.sequences.plots import plot_bands
+
+        return plot_bands(series, model.features, drawn, _TITLES[task], coverage)
+
+    return Answer(task, _steps(series.layout) + _outlooks(bands), track.log_likelihood, plot)
+
+
+def _beliefs(model: HiddenMarkovModel, series: Series, task: str) -> Answer:
     beliefs = model.smooth(series) if task == "smooth" else model.filter(series)
-    chances = Chances(model.states, beliefs.probabilities)
-    plot = _later("plot_states", series, model.features, chances, title, name)
-    return Answer(task, index + _outlooks({name: chances}), beliefs.log_likelihood, plot)
+    name, chances = model.hidden_name, Chances(model.states, beliefs.probabilities)
+
+    def plot() -> "Figure":
+        from pellucid.pgm.sequences.plots import plot_states
+
+        return plot_states(series, model.features, chances, _TITLES[task], name)
+
+    columns = _steps(series.layout) + _outlooks({name: chances})
+    return Answer(task, columns, beliefs.log_likelihood, plot)
+
+
+def _path(model: HiddenMarkovModel, series: Series) -> Answer:
+    name, path = model.hidden_name, model.viterbi(series)
+
+    def plot() -> "Figure":
+        from pellucid.pgm.sequences.plots import plot_states
+
+        first = path.positions[: series.layout.lengths[0]]
+        certain = Chances(model.states, np.eye(len(model.states))[first])
+        return plot_states(series, model.features, certain, _TITLES["viterbi"], name)
+
+    states = Column(name, model.states, path.positions.astype(np.int32))
+    total = float(path.log_probabilities.sum())
+    return Answer("viterbi", [*_steps(series.layout), (name, states)], total, plot)
 
 
 def _forecast(model: SequenceModel, series: Series, steps: int, coverage: float) -> Answer:
@@ -100,14 +139,14 @@ def _forecast(model: SequenceModel, series: Series, steps: int, coverage: float)
         when: Columns = [("step", (layout.lengths[:, None] + np.arange(1, steps + 1)).ravel())]
     else:
         when = [(layout.time, _printable(layout.time, following.ravel()))]
-    plot = _later("plot_forecast", series, model.features, forecast, coverage)
+
+    def plot() -> "Figure":
+        from pellucid.pgm.sequences.plots import plot_forecast
+
+        return plot_forecast(series, model.features, forecast, coverage)
+
     total = float(model.log_likelihood(series).sum())
     return Answer("forecast", _ids(layout, steps) + when + _outlooks(outlooks), total, plot)
-
-
-def _later(plot: str, *arguments: Any) -> Callable[[], "Figure"]:
-    """matplotlib is imported only if the plot is wanted."""
-    return lambda: getattr(import_module("pellucid.pgm.sequences.plots"), plot)(*arguments)
 
 
 def _no_plot() -> "Figure":
@@ -121,16 +160,16 @@ def _ids(layout: Layout, repeats: Any) -> Columns:
     return [(layout.by, Column(layout.by, layout.ids, codes))]
 
 
-def _when(layout: Layout) -> Columns:
-    if layout.times is not None:
-        return [(layout.time, _printable(layout.time, layout.times))]
-    return [
-        ("step", np.arange(layout.bounds[-1]) - np.repeat(layout.bounds[:-1] - 1, layout.lengths))
-    ]
+def _steps(layout: Layout) -> Columns:
+    """The columns that say which step of which sequence a row is."""
+    ids = _ids(layout, layout.lengths)
+    if layout.times is None:
+        return [*ids, ("step", layout.places + 1)]
+    return [*ids, (layout.time, _printable(layout.time, layout.times))]
 
 
 def _printable(name: str, times: NDArray[Any]) -> Column | NDArray[Any]:
-    return Column.of(name, times.astype(str).tolist()) if times.dtype.kind == "M" else times
+    return Column.of(name, times) if times.dtype.kind == "M" else times
 
 
 def _outlooks(outlooks: Mapping[str, Band | Chances]) -> Columns:
@@ -165,6 +204,6 @@ def warm_up() -> None:
     for model in models:
         series = model.read(np.zeros((2, len(model.features))))
         model.sample_columns(2)
-        for task in TASKS[model.kind]:
+        for task in TASKS[kind_of(model)]:
             if task != "forecast":
                 answer(model, series, task)

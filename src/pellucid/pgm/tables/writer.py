@@ -14,7 +14,7 @@ import orjson
 from numpy.typing import NDArray
 
 from pellucid.errors import writing
-from pellucid.pgm.formats.source import suffix_of
+from pellucid.pgm.suffixes import suffix_of
 from pellucid.pgm.tables.column import Column, looks_numeric
 
 Cells = Column | NDArray[Any] | Sequence[object]

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from pellucid.errors import LimitExceededError
-from pellucid.pgm.em import Expectation, Search, climb
+from pellucid.pgm.em import Expectation, Fitted, Search, climb
 from pellucid.pgm.learning.counts import Codes, Counts, distinct_rows, peak_log_likelihood
-from pellucid.pgm.learning.structure import Learned, Parents
+from pellucid.pgm.learning.structure import Parents
 from pellucid.pgm.network import MAX_TABLE_ENTRIES, Network, Variable
 from pellucid.pgm.parameters import log_prior, normalised
 from pellucid.progress import Progress
@@ -34,7 +35,7 @@ def fit_tables(
     search: Search,
     progress: Progress,
     start_from_network: bool = False,
-) -> Learned[Network]:
+) -> Fitted[Network]:
     """EM for the most probable tables. With no gaps, its first step is already the answer."""
     sizes = [len(variable.states) for variable in network.variables]
     has_gap = (rows < 0).any(1)
@@ -80,10 +81,10 @@ def fit_tables(
         step = expect(model := begin(np.random.default_rng(0)))
         objective = [step.log_likelihood + step.log_prior]
         peak = sum(map(peak_log_likelihood, known))
-        return Learned(model, step.log_likelihood, len(rows), (), objective, (), peak)
+        return Fitted(model, step.log_likelihood, len(rows), (), objective, (), peak)
     if start_from_network or not latent.any():
-        search = Search(1, search.max_iterations, search.tolerance, search.seed)
-    return Learned(**vars(climb(begin, expect, len(rows), search, progress)))
+        search = replace(search, restarts=1)
+    return climb(begin, expect, len(rows), search, progress)
 
 
 def fill_gaps(network: Network, rows: Codes, random: np.random.Generator, sweeps: int = 8) -> Codes:
