@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
-import onnx
 from google.protobuf.message import DecodeError, Message
 
 from pellucid.errors import InvalidInputError, NotFoundError
@@ -12,16 +12,22 @@ from pellucid.vision.configs import is_model_config
 from pellucid.vision.labels import read_document
 from pellucid.vision.paths import read_file
 
+if TYPE_CHECKING:
+    import onnx
+
 GRAPH_NAME = "model.onnx"
 HUB_PREFIX = "hf:"
 MAX_GRAPH_BYTES = 2 * 1024**3  # Protocol buffers' own limit. Larger models use external data.
+_LOCATION = "location"
 _SIDECARS = {"card": (".yaml", ".yml", ".json"), "labels": (".txt", ".json", ".csv", ".tsv")}
 
 
 def model_files(source: str | os.PathLike[str]) -> dict[str, Path]:
     """Each file of a model, by the name it must have in a folder for `load_model` to read it."""
     path = find_graph(source)
-    data = external_files(read_graph(path), path.parent)
+    # Importing onnx is most of a small upload's time, and few graphs name external data.
+    may_name_data = _LOCATION.encode() in read_file(path, MAX_GRAPH_BYTES)
+    data = external_files(read_graph(path), path.parent) if may_name_data else {}
     if GRAPH_NAME in data:
         raise InvalidInputError(f"The model calls its external data {GRAPH_NAME}. Rename that.")
     return {GRAPH_NAME: path} | sidecar_files(path) | data
@@ -55,8 +61,10 @@ def choose_graph(names: list[str], where: str) -> str:
     )
 
 
-def read_graph(path: Path) -> onnx.ModelProto:
+def read_graph(path: Path) -> "onnx.ModelProto":
     """The graph, without its external data."""
+    import onnx
+
     try:
         proto = onnx.ModelProto.FromString(read_file(path, MAX_GRAPH_BYTES))
     except DecodeError:
@@ -69,13 +77,13 @@ def read_graph(path: Path) -> onnx.ModelProto:
     return proto
 
 
-def external_locations(proto: onnx.ModelProto) -> list[str]:
+def external_locations(proto: "onnx.ModelProto") -> list[str]:
     """Where the graph's external weights lie, relative to its folder and never outside it."""
     locations = {
         entry.value
         for tensor in _tensors(proto)
         for entry in tensor.external_data
-        if entry.key == "location"
+        if entry.key == _LOCATION
     }
     for location in locations:
         path = PurePosixPath(location)
@@ -84,7 +92,7 @@ def external_locations(proto: onnx.ModelProto) -> list[str]:
     return sorted(str(PurePosixPath(location)) for location in locations)
 
 
-def external_files(proto: onnx.ModelProto, folder: Path) -> dict[str, Path]:
+def external_files(proto: "onnx.ModelProto", folder: Path) -> dict[str, Path]:
     files = {location: folder / location for location in external_locations(proto)}
     for location, path in files.items():
         if not path.resolve().is_relative_to(folder.resolve()):
@@ -117,8 +125,10 @@ def sidecar_files(graph: Path) -> dict[str, Path]:
     return files
 
 
-def _tensors(message: Message) -> Iterator[onnx.TensorProto]:
+def _tensors(message: Message) -> "Iterator[onnx.TensorProto]":
     """Every tensor, wherever it is: attributes, subgraphs, functions and sparse weights too."""
+    import onnx
+
     if isinstance(message, onnx.TensorProto):
         yield message
     elif not isinstance(message, onnx.ValueInfoProto):
