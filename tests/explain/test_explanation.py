@@ -171,6 +171,7 @@ def test_a_model_of_any_size_is_explained_at_each_photos_size(tmp_path):
         ({"target": Weighted([1, 2])}, "2 weights were given"),
         ({"target": Weighted({"cat": 1})}, "finite numbers"),
         ({"layer": "features"}, "Did you mean 'features2'"),
+        ({"layer": "xyz"}, "Choose from: conv1, features1"),
         ({"layer": "logits"}, "no map of the image"),
         ({"steps": 5}, "no option 'steps'"),
         ({"method": "smoothgrad", "samples": 10**9}, "<= 10000"),

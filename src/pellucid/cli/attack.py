@@ -8,13 +8,12 @@ import click
 from pellucid.cli.jobs import finish
 from pellucid.cli.options import INPUT_FILE, card_options, job_options, json_option
 from pellucid.cli.output import note, print_json, print_table, say, to_dict, write_file
-from pellucid.cli.photo_commands import spare_photos
+from pellucid.cli.photo_commands import PATH, spare_photos
 from pellucid.client import Client
 from pellucid.errors import InvalidInputError
 from pellucid.v1.attack_pb2 import AttackResponse, MeasureRobustnessResponse
 from pellucid.vision.paths import list_images
 
-_PATH = click.Path(path_type=Path)
 _method_option = click.option("--method", metavar="M", help="pgd (the default) or fgsm.")
 _steps_option = click.option(
     "--steps", type=click.IntRange(1, 10_000), metavar="N", help="PGD's steps (10)."
@@ -30,7 +29,7 @@ def _numbers(_: click.Context, __: click.Parameter, typed: tuple[str, ...]) -> l
 
 @click.command()
 @click.argument("model")
-@click.argument("image", type=_PATH)
+@click.argument("image", type=PATH)
 @_method_option
 @click.option(
     "--epsilon",
@@ -41,7 +40,7 @@ def _numbers(_: click.Context, __: click.Parameter, typed: tuple[str, ...]) -> l
 @click.option("--target", metavar="T", help="The class to reach. By default any other will do.")
 @_steps_option
 @click.option("--step-size", type=float, metavar="LEVELS", help="PGD's step (2.5 epsilon / steps).")
-@click.option("-o", "--output", type=_PATH, help="A .png file for the example.")
+@click.option("-o", "--output", type=PATH, help="A .png file for the example.")
 @card_options
 @job_options
 @json_option
@@ -58,7 +57,7 @@ def command(
 
 @click.command()
 @click.argument("model")
-@click.argument("folder", type=_PATH)
+@click.argument("folder", type=PATH)
 @_method_option
 @click.option(
     "--epsilon",
@@ -74,7 +73,7 @@ def command(
 @click.option("--other-preset", metavar="NAME", help="--preset for the second model.")
 @click.option("--other-card", type=INPUT_FILE, help="--card for the second model.")
 @click.option("--other-labels", type=INPUT_FILE, help="--labels for the second model.")
-@click.option("-o", "--output", type=_PATH, help="A .png file for the plot.")
+@click.option("-o", "--output", type=PATH, help="A .png file for the plot.")
 @card_options
 @job_options
 @json_option

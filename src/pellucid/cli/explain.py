@@ -9,14 +9,11 @@ import click
 from pellucid.cli.explain_views import check_outputs, present_job, show_layers
 from pellucid.cli.jobs import finish
 from pellucid.cli.options import INPUT_FILE, card_options, job_options, json_option
-from pellucid.cli.photo_commands import expand_folders, spare_photos
+from pellucid.cli.photo_commands import PATH, expand_folders, spare_photos
 from pellucid.client import Client
 from pellucid.client.sources import existing_file
 from pellucid.errors import InvalidInputError
 from pellucid.explain.requests import DetectedBox, Rectangle, Region, Request, Weighted
-
-__all__ = ["command", "present_job"]
-_PATH = click.Path(path_type=Path)
 
 
 def _rectangles(_: click.Context, __: click.Parameter, typed: tuple[str, ...]) -> list[Rectangle]:
@@ -34,7 +31,8 @@ def _targets(
     if not (boxes or regions):
         return list(labels)
     targets: list[Request] = []
-    for label in labels or [None]:
+    classes: Sequence[str | None] = labels or (None,)
+    for label in classes:
         targets += [DetectedBox(rank, label) for rank in boxes]
         targets += [Region(label, region) for region in regions]
     return targets
@@ -52,7 +50,7 @@ def _weighted(path: Path, output: str | None) -> Weighted:
 
 @click.command()
 @click.argument("model")
-@click.argument("images", metavar="IMAGE...", nargs=-1, type=_PATH)
+@click.argument("images", metavar="IMAGE...", nargs=-1, type=PATH)
 @click.option(
     "--method",
     metavar="M",
@@ -92,10 +90,10 @@ def _weighted(path: Path, output: str | None) -> Weighted:
 @click.option(
     "-o",
     "--output",
-    type=_PATH,
+    type=PATH,
     help="A file for the overlay (a contact sheet for several), or a folder for one each.",
 )
-@click.option("--values", type=_PATH, help="A .npy file for the raw maps, or a folder.")
+@click.option("--values", type=PATH, help="A .npy file for the raw maps, or a folder.")
 @click.option("--faithfulness", is_flag=True, help="Score each map beside random ones.")
 @click.option("--list-layers", is_flag=True, help="List the layers that --layer can take.")
 @click.option("--layer", help="Grad-CAM family: the layer. By default chosen from the graph.")

@@ -1,11 +1,10 @@
 """Printing and saving explanations."""
 
-import io
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 
 from pellucid.cli.output import note, print_json, print_table, to_dict, write_file
-from pellucid.cli.photo_commands import distinct_stems, is_folder
+from pellucid.cli.photo_commands import distinct_stems, is_folder, write_arrays
 from pellucid.client import Client
 from pellucid.client.explain_results import Explained
 from pellucid.errors import InvalidInputError
@@ -119,18 +118,14 @@ def _save_pictures(client: Client, maps: Sequence[Explained], output: Path) -> N
 def _save_values(maps: Sequence[Explained], destination: Path) -> None:
     import numpy as np
 
-    def write(path: Path, array: np.ndarray) -> None:
-        np.save(encoded := io.BytesIO(), array)
-        write_file(path, encoded.getvalue())
-
     if is_folder(destination):
         for why, path in _paths(maps, destination, ".npy"):
-            write(path, why.values)
+            write_arrays(path, {"map": why.values})
     elif len({why.values.shape for why in maps}) > 1:
         raise InvalidInputError("These maps differ in size, so --values must be a folder.")
     else:
-        write(destination, np.stack([why.values for why in maps]) if maps[1:] else maps[0].values)
-    note(f"Wrote the values to {destination}")
+        stacked = np.stack([why.values for why in maps])
+        write_arrays(destination, {"maps": stacked if len(maps) > 1 else stacked[0]})
 
 
 def _paths(

@@ -205,7 +205,7 @@ def _unread(image: Source) -> pb.ExplainedImage | None:
 
 def _target(target: Request) -> pb.ExplainTarget:
     if isinstance(target, Weighted):
-        weighted = pb.WeightedSum(weights=target.flat(), output=target.output)
+        weighted = pb.WeightedSum(weights=target.flat(), output=target.output or "")
         return pb.ExplainTarget(weighted=weighted)
     if isinstance(target, DetectedBox):
         return pb.ExplainTarget(label=_label(target.label), box=target.rank)

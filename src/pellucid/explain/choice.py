@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pellucid.autodiff import Graph, Tensor
-from pellucid.errors import UnsupportedError
+from pellucid.errors import InvalidInputError, UnsupportedError, suggest
 from pellucid.explain.graphs import ModelGraph, crowded, model_graph
 from pellucid.explain.layers import FeatureMap, FeatureMaps
 from pellucid.explain.passes import ForwardPass, TwoPasses, two_passes
@@ -53,8 +53,13 @@ def feature_maps(source: ModelGraph, subject: Subject, output: str) -> FeatureMa
 
 def find_tensor(graph: Graph, name: str) -> Tensor:
     """The tensor with this name, or the result of the node that has it, as Netron shows it."""
-    made = (node.output for node in reversed(graph.nodes) if node.name == name)
-    return graph[name] if name in graph else next(made, None) or graph[name]
+    if name in graph:
+        return graph[name]
+    results = {node.name: node.output for node in graph.nodes}
+    if name not in results:
+        layers = (tensor.name for tensor in results.values())
+        raise InvalidInputError(f"The model has no tensor named {name!r}. {suggest(name, layers)}")
+    return results[name]
 
 
 class LayerGradients:

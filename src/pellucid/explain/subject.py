@@ -59,7 +59,7 @@ class Subject:
         session = logit_session(self.model)
         batch = self.card.batch or 1
         names = [port.name for port in session.outputs if port.type.startswith("tensor")]
-        results = session.run(self.model.feeds(tensor.repeat(batch, axis=0)), names)
+        results = session.run(self.model.feeds(tensor), names)
         results = [each[:1] if each.shape[:1] == (batch,) else each for each in results]
         return dict(zip(names, results, strict=True))
 

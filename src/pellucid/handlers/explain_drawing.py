@@ -15,8 +15,9 @@ from pellucid.progress import Progress
 from pellucid.threads import budget
 from pellucid.v1 import explain_pb2 as pb
 from pellucid.v1.common_pb2 import File
+from pellucid.vision.drawing import short_label
 from pellucid.vision.geometry import Placement
-from pellucid.vision.images import MAX_PIXELS, Photo, encode_image
+from pellucid.vision.images import MAX_PIXELS, Photo, Pixels, encode_image
 
 MAX_SHEET_PIXELS = 20_000_000  # 305 tiles of the usual size.
 
@@ -64,7 +65,7 @@ def _placement(message: pb.InputPlacement, photo_size: tuple[int, int]) -> Place
 
 
 def _overlay(
-    pixels: np.typing.NDArray[np.uint8], placement: Placement, why: pb.Explanation, side: int | None
+    pixels: Pixels, placement: Placement, why: pb.Explanation, side: int | None
 ) -> Image.Image:
     box = read_rectangle(why.target.box) if why.target.HasField("box") else None
     fits = min(why.height, why.width) > 0 and len(why.values) == 4 * why.height * why.width
@@ -83,7 +84,7 @@ def _overlay(
 
 
 def _caption(name: str, why: pb.Explanation) -> str:
-    answer = " ".join(why.target.label.partition(",")[0].split())
+    answer = short_label(why.target.label)
     if why.target.HasField("probability"):
         answer += f" {why.target.probability:.0%}"
     file = " ".join(PurePath(name).name.split())
