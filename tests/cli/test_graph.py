@@ -58,6 +58,8 @@ def test_drawings(cli, tmp_path):
         ("convert a.bif a.bif", "overwrite the source"),
         ("graph a.xdsl --alpha 0.1", "goes with --test"),
         ("graph a.xdsl --paths 3", "goes with --from"),
+        ("graph a.xdsl --no-beliefs", "goes with -o"),
+        ("graph a.xdsl --assume-causal -o a.svg", "goes with --do"),
     ],
 )
 def test_mistakes(cli, tmp_path, arguments, message):

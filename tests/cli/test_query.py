@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import math
 import os
 import subprocess
 import sys
@@ -75,6 +76,8 @@ def test_each_question(cli, options, shown):
         (("--mpe", "--method", "loopy"), "always exact"),
         (("--keep", "id"), "goes with --cases"),
         (("--seed", 3), "goes with --method"),
+        ((*EMPTY, "--assume-causal"), "goes with --do"),
+        (("--likelihood", "Gauge=full:1,empty:0.5,EMPTY:0"), "given twice"),
     ],
 )
 def test_mistakes_are_explained(cli, options, message):
@@ -144,6 +147,10 @@ def test_uai_evidence_files(cli, tmp_path):
     for option in ("--evidence", "--cases"):
         answer = json.loads(cli("query", network, option, evidence, "--json").stdout)
         assert answer["marginals"][0]["probabilities"] == pytest.approx([0.75, 0.25])
+    both = json.loads(cli("query", network, "--cases", evidence, "--given", "0=1", "--json").stdout)
+    assert math.exp(both["log_evidence"]) == pytest.approx(0.5 * 0.3)
+    evidence.write_text("2 0 0")  # Two cases, with nothing observed.
+    assert len(cli("query", network, "--cases", evidence, "--json").stdout.splitlines()) == 2
 
 
 @pytest.mark.parametrize("name", ["drawn.csv", "drawn.parquet"])

@@ -5,8 +5,10 @@ import pytest
 
 from pellucid import Client
 from pellucid.errors import ImpossibleEvidenceError, InvalidInputError
+from pellucid.handlers.query_messages import findings_of
 from pellucid.pgm import read_network
 from pellucid.pgm.formats import write_model
+from pellucid.v1.query_pb2 import Evidence
 from tests.pgm.enumeration import FUEL_GAUGE, random_findings, random_network
 
 EMPTY = {"Gauge": "empty"}
@@ -41,6 +43,12 @@ def test_errors_keep_their_type(client, fuel):
         client.query(fuel, {"Gauge": "emty"})
     with pytest.raises(ImpossibleEvidenceError):
         client.query(fuel, EMPTY, excluded=EMPTY)
+
+
+def test_a_likelihood_is_stated_one_way():
+    evidence = Evidence(likelihoods={"Gauge": {"weights": {"full": 1}, "in_order": [0, 1]}})
+    with pytest.raises(InvalidInputError, match="both `weights` and `in_order`"):
+        findings_of(evidence)
 
 
 def test_cases_and_samples_stream(client, fuel):

@@ -9,7 +9,7 @@ from pellucid.api import is_local
 from pellucid.cli.options import card_options, json_option
 from pellucid.cli.output import print_json, print_table, say
 from pellucid.cli.photo_commands import expand_folders
-from pellucid.cli.query_options import evidence_options, one_each
+from pellucid.cli.query_options import evidence_options, one_each, settled
 from pellucid.client import Client
 from pellucid.client.diagnosis import Diagnosed
 from pellucid.pgm.names import fold
@@ -93,10 +93,7 @@ def command(
         print_json(found.message)
         return
     if found:
-        settled = (
-            [] if options["targets"] else [*evidence.get("given", ()), *evidence.get("do", ())]
-        )
-        _show_posteriors(found, set(map(fold, settled)))
+        _show_posteriors(found, set() if options["targets"] else settled(evidence))
     else:
         _show_frames(found)
     for photo in found.photos:

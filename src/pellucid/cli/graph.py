@@ -1,13 +1,15 @@
 """`pellucid graph`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
 from pellucid.cli.options import INPUT_FILE, OUTPUT_FILE, json_option
 from pellucid.cli.output import note, print_json, print_table, say, write_file
-from pellucid.cli.query_options import one_each
+from pellucid.cli.query_options import assume_causal_option, check_companions, one_each
 from pellucid.client import Client
 from pellucid.v1 import graph_pb2 as pb
 
@@ -44,7 +46,7 @@ def _findings(
 @click.option(
     "--do", multiple=True, metavar="VAR=STATE", callback=one_each, help="Draw an intervention."
 )
-@click.option("--assume-causal", is_flag=True, help="Take learned arrows for causes.")
+@assume_causal_option
 @click.option(
     "--beliefs/--no-beliefs",
     default=None,
@@ -82,23 +84,23 @@ def command(
         raise click.UsageError("d-separation needs both --from and --to.")
     if (do or beliefs) and (first or blanket or table or not output):
         raise click.UsageError("--do and --beliefs are for a drawing alone, as in -o graph.svg.")
-    if given and not (first or output):
-        raise click.UsageError("--given goes with --from and --to, or with -o.")
-    if paths is not None and not first:
-        raise click.UsageError("--paths goes with --from and --to.")
-    if alpha is not None and not table:
-        raise click.UsageError("--alpha goes with --test.")
+    check_companions({"--given": given}, "--from and --to, or with -o", first or output)
+    check_companions({"--paths": paths is not None}, "--from and --to", first)
+    check_companions({"--alpha": alpha is not None}, "--test", table)
+    check_companions({"--no-beliefs": beliefs is False}, "-o", output)
+    check_companions({"--assume-causal": assume_causal}, "--do", do)
+
+    def show(answer: Any, view: Callable[[Any], None]) -> None:
+        (print_json if as_json else view)(answer)
+
     client = Client.for_model(model)
-    observed = list(given)
     if first:
-        verdict = client.d_separation(model, first, second, observed, paths)
-        print_json(verdict) if as_json else _show_separation(verdict, first, second, observed)
+        verdict = client.d_separation(model, first, second, given, paths)
+        show(verdict, partial(_show_separation, first, second, list(given)))
     for variable in blanket:
-        around = client.markov_blanket(model, variable)
-        print_json(around) if as_json else _show_blanket(around)
+        show(client.markov_blanket(model, variable), _show_blanket)
     if table:
-        report = client.check_independences(model, table, alpha)
-        print_json(report) if as_json else _show_tests(report)
+        show(client.check_independences(model, table, alpha), _show_tests)
     if output:
         drawing = client.draw_graph(
             model,
@@ -110,10 +112,9 @@ def command(
             file_format=_FORMATS[output.suffix.lower()],
         )
         write_file(output, drawing.text.encode())
-        print_json({"model": model, "output": str(output)}) if as_json else say(f"Wrote {output}")
+        show({"model": model, "output": str(output)}, lambda _: say(f"Wrote {output}"))
     if not (first or blanket or table or output):
-        summary = client.describe_graph(model)
-        print_json(summary) if as_json else _show_summary(summary)
+        show(client.describe_graph(model), _show_summary)
 
 
 def _show_summary(summary: pb.DescribeGraphResponse) -> None:
@@ -122,22 +123,23 @@ def _show_summary(summary: pb.DescribeGraphResponse) -> None:
     arrows = sum(len(node.parents) for node in summary.nodes)
     learned = ", learned from data" * summary.learned_structure
     say(f"{summary.model} ({summary.kind}): {len(summary.nodes)} nodes, {arrows} arrows{learned}")
-    columns = ["variable", "parents", "states"][: 2 + (summary.kind == "network")]
+    columns = ["variable", "parents", *(["states"] if summary.kind == "network" else [])]
     rows = ([n.name, ", ".join(n.parents), ", ".join(n.states)] for n in summary.nodes)
     print_table(columns, [row[: len(columns)] for row in rows])
     say(f"Factorisation: {summary.factorisation}")
-    full = summary.full_joint_parameters
-    against = (
-        full and f", against {f'{int(full):,}' if full.isdigit() else full} for the full joint"
-    )
-    say(f"Free parameters: {summary.free_parameters:,.0f}{against}")
+    counts = f"Free parameters: {summary.free_parameters:,.0f}"
+    if full := summary.full_joint_parameters:
+        counts += (
+            f", against {format(int(full), ',') if full.isdigit() else full} for the full joint"
+        )
+    say(counts)
 
 
 def _show_separation(
-    verdict: pb.CheckSeparationResponse,
     first: Sequence[str],
     second: Sequence[str],
     given: Sequence[str],
+    verdict: pb.CheckSeparationResponse,
 ) -> None:
     one, other = (s[0] if len(s) == 1 else f"{{{', '.join(s)}}}" for s in (first, second))
     relation = "d-separated" if verdict.separated else "not d-separated"

@@ -10,9 +10,14 @@ import click
 from pellucid.cli import query_views as views
 from pellucid.cli.options import INPUT_FILE, OUTPUT_FILE, json_option
 from pellucid.cli.output import note, print_json, progress_bar
-from pellucid.cli.query_options import INT32, evidence_options, seed_option
+from pellucid.cli.query_options import (
+    INT32,
+    check_companions,
+    evidence_options,
+    seed_option,
+    settled,
+)
 from pellucid.errors import InvalidInputError, UnsupportedError
-from pellucid.pgm.names import fold
 from pellucid.pgm.posterior import DEFAULT_SAMPLES, EXACT, LIKELIHOOD_WEIGHTING, METHODS
 from pellucid.pgm.reasons import DEFAULT_TOP
 
@@ -20,6 +25,13 @@ if TYPE_CHECKING:
     from pellucid.client import Client
     from pellucid.pgm.case_answers import CaseAnswers
 
+_QUESTIONS = ("joint", "mpe", "why", "cost", "cases")
+# The options that each kind of model but a discrete network takes.
+_OTHER_KINDS = {
+    "gaussian": {"given", "do", "assume_causal", "joint"},
+    "classifier": {"given", "why", "cases"},
+    "mixture": {"given", "why", "cases"},
+}
 _EXAMPLES = """\b
 Examples:
   pellucid query alarm.bif CO --given HR=HIGH
@@ -75,7 +87,7 @@ def command(**options: Any) -> None:
     except UnsupportedError:
         # Asked only now, so that a network's query takes one call.
         kind = query.client.get_model(query.model).kind
-        if kind not in ("gaussian", "classifier", "mixture"):
+        if kind not in _OTHER_KINDS:
             raise
         query.ask_other(kind)
 
@@ -100,22 +112,19 @@ class _Query:
     as_json: bool
 
     def stated(self, *names: str) -> list[str]:
-        return [f"--{name}" for name in names if getattr(self, name)]
+        return [name for name in names if getattr(self, name)]
 
     def check(self) -> None:
-        questions = self.stated("joint", "mpe", "why", "cost", "cases")
+        questions = [f"--{name}" for name in self.stated(*_QUESTIONS)]
         if len(questions) > 1:
             raise click.UsageError(f"{' and '.join(questions)} are different questions. Ask one.")
         if self.method != EXACT and questions and not self.cases:
             raise click.UsageError(f"{questions[0]} is always exact. Leave out --method.")
         sampled = self.method == LIKELIHOOD_WEIGHTING
-        for names, needed, present in (
-            (("keep", "output"), "--cases", self.cases),
-            (("samples", "seed"), f"--method {LIKELIHOOD_WEIGHTING}", sampled),
-            (("top",), "--why", self.why),
-        ):
-            if (stated := self.stated(*names)) and not present:
-                raise click.UsageError(f"{stated[0]} goes with {needed}.")
+        sampling = {"--samples": self.samples, "--seed": self.seed}
+        check_companions(sampling, f"--method {LIKELIHOOD_WEIGHTING}", sampled)
+        check_companions({"--keep": self.keep, "--output": self.output}, "--cases", self.cases)
+        check_companions({"--top": self.top}, "--why", self.why)
 
     def ask_network(self) -> None:
         client, model, known = self.client, self.model, self.evidence
@@ -136,24 +145,14 @@ class _Query:
                 self.show(reasons, views.show_why)
         else:
             answer = client.query(model, **asked, **how).message
-            settled = [] if self.variables else [*known.get("given", ()), *known.get("do", ())]
-            self.show(
-                answer, lambda message: views.show_marginals(message, set(map(fold, settled)))
-            )
+            hidden = set() if self.variables else settled(known)
+            self.show(answer, lambda message: views.show_marginals(message, hidden))
 
     def ask_other(self, kind: str) -> None:
         from pellucid.cli import gaussian, mixture
 
-        known = self.evidence
-        takes = (
-            {"given", "do", "assume_causal", "joint"}
-            if kind == "gaussian"
-            else {"given", "why", "cases"}
-        )
-        stated = [
-            *known,
-            *(name[2:] for name in self.stated("joint", "mpe", "why", "cost", "cases", "top")),
-        ]
+        known, takes = self.evidence, _OTHER_KINDS[kind]
+        stated = [*known, *self.stated(*_QUESTIONS, "top")]
         if self.method != EXACT or not takes.issuperset(stated):
             options = ", ".join(f"--{name.replace('_', '-')}" for name in sorted(takes))
             raise UnsupportedError(f"A model of the kind {kind!r} takes only these: {options}.")

@@ -1,13 +1,14 @@
-"""The options that state evidence, shared by `query` and `sample`."""
+"""The options that state evidence, shared by the commands on probabilistic models."""
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import click
 
 from pellucid.cli.options import INPUT_FILE
+from pellucid.pgm.names import fold
 
 INT32 = 2**31 - 1
 
@@ -17,6 +18,10 @@ seed_option = click.option(
     metavar="N",
     default=0,
     help="The same seed gives the same samples.",
+)
+
+assume_causal_option = click.option(
+    "--assume-causal", is_flag=True, help="Treat a learned network's arrows as causes for --do."
 )
 
 _WEIGHT = re.compile(r"(.+?):\s*([-+]?[\d.]+(?:e[-+]?\d+)?)\s*(?:,|$)", re.IGNORECASE)
@@ -65,6 +70,18 @@ def _weights(
     return found
 
 
+def check_companions(options: Mapping[str, object], needed: str, present: object) -> None:
+    """Refuse any of `options` that is stated where it would do nothing."""
+    for option, stated in options.items():
+        if stated and not present:
+            raise click.UsageError(f"{option} goes with {needed}.")
+
+
+def settled(evidence: Mapping[str, Any]) -> set[str]:
+    """The variables whose state was given or set, in folded case. A table need not show them."""
+    return {fold(name) for kind in ("given", "do") for name in evidence.get(kind, ())}
+
+
 def evidence_options(command: Callable[..., None]) -> Callable[..., None]:
     """Gives the command `evidence`: the client's keyword arguments for what was stated."""
 
@@ -90,14 +107,13 @@ def evidence_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option(
         "--do", metavar="VAR=STATE", multiple=True, callback=one_each, help="An intervention."
     )
-    @click.option(
-        "--assume-causal", is_flag=True, help="Treat a learned network's arrows as causes for --do."
-    )
+    @assume_causal_option
     @click.option("--evidence", "uai", type=INPUT_FILE, help="A UAI evidence file with one case.")
     @functools.wraps(command)
     def collecting(**options: Any) -> None:
         names = ("given", "excluded", "likelihoods", "do", "assume_causal", "uai")
         evidence = {name: value for name in names if (value := options.pop(name))}
+        check_companions({"--assume-causal": "assume_causal" in evidence}, "--do", "do" in evidence)
         command(evidence=evidence, **options)
 
     return collecting

@@ -13,9 +13,9 @@ import numpy as np
 from pellucid.errors import writing
 from pellucid.pgm.case_answers import CaseAnswers
 from pellucid.pgm.posterior import EXACT
-from pellucid.pgm.suffixes import suffix_of
 from pellucid.pgm.tables import Column, TableWriter
 from pellucid.pgm.tables.writer import number_rows
+from pellucid.suffixes import suffix_of
 
 Batch = Sequence[tuple[str, Any]]  # Named columns: each a `Column` or an array of numbers.
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".parquet", ".pq")

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, Unpack, cast
+from typing import Any, Unpack
 
 from pellucid.client.calls import Calls, Source
-from pellucid.client.mixture import by_variable
-from pellucid.client.query import Known, QueryCalls, _names
+from pellucid.client.query import Known, fill_question
+from pellucid.client.values import as_names, by_variable
 from pellucid.pgm.posterior import Posterior, States, Targets
 from pellucid.v1 import diagnosis_pb2 as pb
 from pellucid.v1.common_pb2 import File
@@ -18,11 +18,8 @@ class Diagnosed(Posterior):
 
     def __init__(self, message: pb.DiagnoseResponse) -> None:
         super().__init__(by_variable(message.marginals), None, message.method)
-        self.message, self.photos, self.before = (
-            message,
-            message.photos,
-            by_variable(message.before),
-        )
+        self.message, self.photos = message, message.photos
+        self.before = by_variable(message.before)
 
 
 class DiagnosisCalls(Calls):
@@ -59,11 +56,11 @@ class DiagnosisCalls(Calls):
             classifier_model=classifier,
             card=self.card(preset, card, labels),
             images=self.attach_all(several),
-            variables=_names(variable),
+            variables=as_names(variable),
             mapping={str(label): str(state) for label, state in (mapping or {}).items()},
             prior=pb.TrainingPrior(uniform=str(prior).lower() == "uniform", weights=weights),
             combine=combine,
             explain=explain,
         )
-        cast(QueryCalls, self)._question(request, given, targets, known)
+        fill_question(self, request, given, targets, known)
         return Diagnosed(self._stub(DiagnosisServiceStub).Diagnose(request))

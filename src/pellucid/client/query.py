@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack
 
 from pellucid.client.calls import Calls, Source
+from pellucid.client.values import as_names
 from pellucid.errors import suggest
 from pellucid.pgm.names import Names
 from pellucid.pgm.posterior import EXACT, Findings, Posterior, States, Targets
@@ -58,7 +59,7 @@ class QueryCalls(Calls):
         **known: Unpack[Known],
     ) -> QueryResult:
         """The posterior of each target, or of every variable, and log P(evidence)."""
-        request = self._question(pb.QueryRequest(model=model), given, targets, known)
+        request = fill_question(self, pb.QueryRequest(model=model), given, targets, known)
         _set_method(request.method, method, samples, seed)
         return QueryResult(self._stub(QueryServiceStub).Query(request))
 
@@ -71,7 +72,7 @@ class QueryCalls(Calls):
         **known: Unpack[Known],
     ) -> pb.QueryJointResponse:
         """The posterior of each combination of the targets' states."""
-        request = self._question(pb.QueryJointRequest(model=model), given, targets, known)
+        request = fill_question(self, pb.QueryJointRequest(model=model), given, targets, known)
         return self._stub(QueryServiceStub).QueryJoint(request)
 
     def query_most_probable(
@@ -83,7 +84,9 @@ class QueryCalls(Calls):
         **known: Unpack[Known],
     ) -> pb.QueryMostProbableResponse:
         """The likeliest states of the targets together (MAP), or of all that is unknown (MPE)."""
-        request = self._question(pb.QueryMostProbableRequest(model=model), given, targets, known)
+        request = fill_question(
+            self, pb.QueryMostProbableRequest(model=model), given, targets, known
+        )
         return self._stub(QueryServiceStub).QueryMostProbable(request)
 
     def query_why(
@@ -99,7 +102,8 @@ class QueryCalls(Calls):
     ) -> pb.QueryWhyResponse:
         """What moved a variable and what could. By default, the one that moved most."""
         request = pb.QueryWhyRequest(model=model, target=target or "", state=state or "", top=top)
-        return self._stub(QueryServiceStub).QueryWhy(self._question(request, given, None, known))
+        fill_question(self, request, given, None, known)
+        return self._stub(QueryServiceStub).QueryWhy(request)
 
     def estimate_cost(
         self,
@@ -110,7 +114,7 @@ class QueryCalls(Calls):
         **known: Unpack[Known],
     ) -> pb.EstimateCostResponse:
         """What an exact `query` would take, and what the service allows."""
-        request = self._question(pb.EstimateCostRequest(model=model), given, targets, known)
+        request = fill_question(self, pb.EstimateCostRequest(model=model), given, targets, known)
         return self._stub(QueryServiceStub).EstimateCost(request)
 
     def query_cases(
@@ -129,9 +133,9 @@ class QueryCalls(Calls):
         **known: Unpack[Known],
     ) -> "Iterator[CaseAnswers]":
         """`query` for each row of a table, a batch at a time. `given` holds for every row."""
-        request = pb.QueryCasesRequest(model=model, cases=self.attach(cases), keep=_names(keep))
+        request = pb.QueryCasesRequest(model=model, cases=self.attach(cases), keep=as_names(keep))
         _set_method(request.method, method, samples, seed)
-        self._question(request, given, targets, known)
+        fill_question(self, request, given, targets, known)
         for response in self._stub(QueryServiceStub).QueryCases(request):
             progress(response.fraction)
             yield case_answers(response)
@@ -148,7 +152,7 @@ class QueryCalls(Calls):
     ) -> "Iterator[dict[str, Column | NDArray[Any]]]":
         """`sample` in bounded memory: a `Column` of text or an array of numbers for each name."""
         request = pb.SampleRequest(model=model, count=count, seed=seed)
-        self._question(request, given, None, known)
+        fill_question(self, request, given, None, known)
         for response in self._stub(QueryServiceStub).Sample(request):
             yield {
                 column.name: doubles(column.numbers) if column.numbers else text_column(column)
@@ -176,36 +180,41 @@ class QueryCalls(Calls):
                 parts.setdefault(name, []).append(cells)
         return {name: np.concatenate(arrays) for name, arrays in parts.items()}
 
-    def _question(self, request: Any, given: States | None, targets: Targets, known: Known) -> Any:
-        if targets is not None:
-            request.targets.extend(_names(targets))
-        observed = request.evidence.given
-        for name, state in (given or {}).items():
-            observed[str(name)] = str(state)
-        if known:
-            self._add_known(request.evidence, **known)
-        return request
 
-    def _add_known(
-        self,
-        evidence: pb.Evidence,
-        excluded: Any = None,
-        likelihoods: Any = None,
-        do: States | None = None,
-        assume_causal: bool = False,
-        uai: Source | None = None,
-    ) -> None:
-        evidence.assume_causal = assume_causal
-        evidence.do.update({name: str(state) for name, state in (do or {}).items()})
-        for name, states in (excluded or {}).items():
-            evidence.excluded[name].states.extend(_names(states))
-        for name, weights in (likelihoods or {}).items():
-            if isinstance(weights, Mapping):
-                evidence.likelihoods[name].weights.update({str(s): weights[s] for s in weights})
-            else:
-                evidence.likelihoods[name].in_order.extend(weights)
-        if uai is not None:
-            evidence.uai.CopyFrom(self.attach(uai))
+def fill_question(
+    client: Calls, request: Any, given: States | None, targets: Targets, known: Known
+) -> Any:
+    """Put the evidence and targets in a request, and return it."""
+    if targets is not None:
+        request.targets.extend(as_names(targets))
+    observed = request.evidence.given
+    for name, state in (given or {}).items():
+        observed[str(name)] = str(state)
+    if known:
+        _add_known(client, request.evidence, **known)
+    return request
+
+
+def _add_known(
+    client: Calls,
+    evidence: pb.Evidence,
+    excluded: Any = None,
+    likelihoods: Any = None,
+    do: States | None = None,
+    assume_causal: bool = False,
+    uai: Source | None = None,
+) -> None:
+    evidence.assume_causal = assume_causal
+    evidence.do.update({name: str(state) for name, state in (do or {}).items()})
+    for name, states in (excluded or {}).items():
+        evidence.excluded[name].states.extend(as_names(states))
+    for name, weights in (likelihoods or {}).items():
+        if isinstance(weights, Mapping):
+            evidence.likelihoods[name].weights.update({str(s): weights[s] for s in weights})
+        else:
+            evidence.likelihoods[name].in_order.extend(weights)
+    if uai is not None:
+        evidence.uai.CopyFrom(client.attach(uai))
 
 
 class _ByVariable(Mapping[str, dict[str, float]]):
@@ -227,11 +236,6 @@ class _ByVariable(Mapping[str, dict[str, float]]):
 
     def __len__(self) -> int:
         return len(self._marginals)
-
-
-def _names(names: Any) -> list[str]:
-    several = isinstance(names, Iterable) and not isinstance(names, str)
-    return [str(name) for name in (names if several else [names])]
 
 
 def _set_method(message: pb.InferenceMethod, name: str, samples: int | None, seed: int) -> None:

@@ -9,7 +9,9 @@ from pellucid.pgm import graph
 from pellucid.pgm.formats import export_model, kind_of
 from pellucid.pgm.gaussian import GaussianNetwork
 from pellucid.pgm.graph.drawing import node_size
+from pellucid.pgm.graph.independence import DEFAULT_ALPHA
 from pellucid.pgm.graph.layout import lay_out
+from pellucid.pgm.graph.separation import DEFAULT_PATHS
 from pellucid.pgm.network import Network
 from pellucid.pgm.tables import read_table
 from pellucid.progress import Progress
@@ -34,7 +36,7 @@ class GraphHandler(Handler):
             factorisation=dag.factorisation(),
             free_parameters=count.free,
             learned_structure=getattr(model, "learned_structure", False),
-            notes=getattr(model, "notes", ()),
+            notes=model.notes,
         )
         if count.full_joint is not None:
             digits = 12 if count.full_joint < 10**12 else 3
@@ -48,9 +50,9 @@ class GraphHandler(Handler):
         self, request: pb.CheckSeparationRequest, progress: Progress
     ) -> pb.CheckSeparationResponse:
         loaded = self.context.probabilistic_model(request.model)
-        options = {"max_paths": request.max_paths} if request.HasField("max_paths") else {}
+        paths = request.max_paths if request.HasField("max_paths") else DEFAULT_PATHS
         verdict = graph.d_separation(
-            loaded.model, request.first, request.second, request.given, **options
+            loaded.model, request.first, request.second, request.given, paths
         )
         response = pb.CheckSeparationResponse(
             model=loaded.name, separated=verdict.separated, more_paths=verdict.more_paths
@@ -79,7 +81,7 @@ class GraphHandler(Handler):
         loaded = self.context.probabilistic_model(request.model)
         with self.context.path_of(request.table) as path:
             table = read_table(path, request.table.name or "the table")
-        alpha = request.alpha if request.HasField("alpha") else 0.05
+        alpha = request.alpha if request.HasField("alpha") else DEFAULT_ALPHA
         report = graph.check_independences(loaded.model, table, alpha, progress)
         response = pb.CheckIndependencesResponse(
             model=loaded.name,
@@ -132,7 +134,7 @@ class GraphHandler(Handler):
     ) -> pb.ConvertModelResponse:
         loaded = self.context.probabilistic_model(request.model)
         data, renamed = export_model(loaded.model, request.file_name)
-        notes = [*getattr(loaded.model, "notes", ()), *renamed]
+        notes = [*loaded.model.notes, *renamed]
         return pb.ConvertModelResponse(model=loaded.name, data=data, notes=notes)
 
     def _beliefs(self, model: Any, request: pb.DrawGraphRequest, progress: Progress) -> Any:

@@ -23,8 +23,6 @@ from pellucid.pgm.posterior import DEFAULT_SAMPLES, EXACT
 from pellucid.pgm.questions import Method
 from pellucid.pgm.reasons import DEFAULT_TOP
 from pellucid.pgm.sampling import check_sampling, draw_batches
-from pellucid.pgm.suffixes import suffix_of
-from pellucid.pgm.tables import Table, open_table
 from pellucid.pgm.why import why
 from pellucid.progress import Progress
 from pellucid.v1 import query_pb2 as pb
@@ -108,14 +106,10 @@ class QueryHandler(Handler):
 
         with self.context.path_of(request.cases) as path:
             title = request.cases.name or "cases.csv"
-            if suffix_of(title) == ".evid":
-                cases = read_evidence(path, network, title)
-                columns = {name: [case.get(name) for case in cases] for name in network.names}
-                table: Any = Table.from_columns(columns, title)
-            else:
-                table = open_table(path, title)
-            keep = request.keep
-            for answers in answer_cases(network, table, evidence, targets, keep, method, advance):
+            batches = answer_cases(
+                network, path, evidence, targets, request.keep, method, advance, title
+            )
+            for answers in batches:
                 yield cases_response(answers, name, reached)
 
     def estimate_cost(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pellucid.errors import UnsupportedError
+from pellucid.errors import InvalidInputError, UnsupportedError
 from pellucid.pgm.approximate import Estimate
 from pellucid.pgm.case_answers import CaseAnswers
 from pellucid.pgm.exact.engine import engine_of
@@ -27,10 +27,16 @@ def findings_of(message: pb.Evidence) -> dict[str, Any]:
     if ruled_out := known.get("excluded"):
         known["excluded"] = {name: ruled_out[name].states for name in ruled_out}
     if soft := known.get("likelihoods"):
-        known["likelihoods"] = {
-            name: dict(soft[name].weights) or list(soft[name].in_order) for name in soft
-        }
+        known["likelihoods"] = {name: _weights(name, soft[name]) for name in soft}
     return known
+
+
+def _weights(variable: str, likelihood: pb.StateLikelihood) -> dict[str, float] | list[float]:
+    if likelihood.weights and likelihood.in_order:
+        raise InvalidInputError(
+            f"The likelihood on {variable!r} has both `weights` and `in_order`. Keep one."
+        )
+    return dict(likelihood.weights) or list(likelihood.in_order)
 
 
 class MarginalsEncoder:

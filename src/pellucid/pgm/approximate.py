@@ -45,11 +45,7 @@ def weigh_likelihoods(
     progress: Progress,
 ) -> Estimate:
     """Draw each variable from its table times its evidence, and weigh by what that left out."""
-    engine, sizes, random = (
-        engine_of(network),
-        batch_sizes(network, samples),
-        np.random.default_rng(seed),
-    )
+    engine, random = engine_of(network), np.random.default_rng(seed)
     wanted = engine.flags(targets)
     problem = engine.shrink(evidence, wanted)
     steps = []
@@ -67,7 +63,7 @@ def weigh_likelihoods(
     # Sums of weights and of their squares, in units of the largest weight so far.
     totals, by_state = np.zeros(2), np.zeros((2, len(engine.owners)))
     log_unit, done = -math.inf, 0
-    for size in sizes:
+    for size in batch_sizes(network, samples):
         progress(done / samples)
         done += size
         draws, log_weights = np.empty((len(network), size), np.int32), np.zeros(size)
@@ -79,10 +75,8 @@ def weigh_likelihoods(
         if peak == -math.inf:
             continue
         for power in (1, 2):
-            rescale, weights = (
-                math.exp(power * (log_unit - peak)),
-                np.exp(power * (log_weights - peak)),
-            )
+            rescale = math.exp(power * (log_unit - peak))
+            weights = np.exp(power * (log_weights - peak))
             totals[power - 1] = totals[power - 1] * rescale + weights.sum()
             by_state[power - 1] *= rescale
             for position in np.flatnonzero(wanted).tolist():

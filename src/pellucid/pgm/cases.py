@@ -1,6 +1,6 @@
 """Asking one question of every row of a table, in bounded memory."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -10,13 +10,16 @@ from pellucid.pgm.case_answers import CaseAnswers
 from pellucid.pgm.evidence import Evidence
 from pellucid.pgm.exact.bulk import Cases, Lanes, case_evidence
 from pellucid.pgm.exact.engine import engine_of, impossible_evidence
-from pellucid.pgm.formats.source import Source
+from pellucid.pgm.exact.solution import Tick
+from pellucid.pgm.formats import read_evidence
+from pellucid.pgm.formats.source import Source, source_name
 from pellucid.pgm.names import Names
 from pellucid.pgm.network import Network
 from pellucid.pgm.posterior import EXACT, LIKELIHOOD_WEIGHTING
 from pellucid.pgm.questions import Method, estimate_marginals
-from pellucid.pgm.tables import UNKNOWN, Table, TableReader, open_table
+from pellucid.pgm.tables import UNKNOWN, Column, Table, open_table
 from pellucid.progress import Progress, silent
+from pellucid.suffixes import suffix_of
 
 BATCH_CELLS = 250_000  # Numbers in one batch of answers.
 BATCH_ROWS_ONE_BY_ONE = 200
@@ -24,33 +27,35 @@ BATCH_ROWS_ONE_BY_ONE = 200
 
 def answer_cases(
     network: Network,
-    source: Source | Table | TableReader,
+    source: Source | Table,
     shared: Evidence,
     targets: Sequence[int] | None,
     keep: Iterable[str],
     method: Method,
     progress: Progress = silent,
+    name: str | None = None,
 ) -> Iterator[CaseAnswers]:
     """Each row's cells are its findings, on top of the `shared` evidence."""
-    table = source if isinstance(source, Table | TableReader) else open_table(source)
-    try:
-        kept = [keep] if isinstance(keep, str) else keep
-        solver = _Solver(network, table.names, shared, targets, kept, method)
-    except PellucidError:
-        if isinstance(table, TableReader):
-            table.close()
-        raise
-    done = 0.0
-    for batch in [table] if isinstance(table, Table) else table:
-        reached = table.fraction if isinstance(table, TableReader) else 1.0
-        (cases, errors), passed = solver.encode(batch), batch.select(solver.kept)
-        for start in range(0, len(batch), solver.batch_rows):
-            fraction = done + (reached - done) * start / len(batch)
-            rows = slice(start, start + solver.batch_rows)
-            failed = {i - start: errors[i] for i in range(start, rows.stop) if i in errors}
-            part = passed.take(rows)
-            yield solver.answer(part, cases[rows], failed, partial(progress, fraction))
-        done = reached
+    kept = [keep] if isinstance(keep, str) else keep
+    if not isinstance(source, Table) and suffix_of(source_name(source, name)) == ".evid":
+        source = _evidence_table(source, network, source_name(source, name))
+    if isinstance(source, Table):
+        solver = _Solver(network, source.names, shared, targets, kept, method)
+        yield from solver.answer_table(source, progress, 0.0, 1.0)
+        return
+    with open_table(source, name) as reader:
+        solver, done = _Solver(network, reader.names, shared, targets, kept, method), 0.0
+        for batch in reader:
+            yield from solver.answer_table(batch, progress, done, reader.fraction)
+            done = reader.fraction
+
+
+def _evidence_table(source: Source, network: Network, name: str) -> Table:
+    """A UAI evidence file, with a column for each variable that it observes."""
+    cases = read_evidence(source, network, name)
+    observed = dict.fromkeys(variable for case in cases for variable in case)
+    columns = [Column.of(variable, [case.get(variable) for case in cases]) for variable in observed]
+    return Table(name, tuple(columns), np.arange(len(cases)) + 1)
 
 
 class _Solver:
@@ -104,7 +109,18 @@ class _Solver:
             sources[variable] = name
         return sources
 
-    def encode(self, table: Table) -> tuple[Cases, dict[int, PellucidError]]:
+    def answer_table(
+        self, table: Table, progress: Progress, before: float, after: float
+    ) -> Iterator[CaseAnswers]:
+        """The table takes the progress from `before` to `after`."""
+        (cases, errors), kept = self._encode(table), table.select(self.kept)
+        for start in range(0, len(table), self.batch_rows):
+            rows = slice(start, start + self.batch_rows)
+            failed = {row - start: errors[row] for row in range(start, rows.stop) if row in errors}
+            tick = partial(progress, before + (after - before) * start / len(table))
+            yield self._answer(kept.take(rows), cases[rows], failed, tick)
+
+    def _encode(self, table: Table) -> tuple[Cases, dict[int, PellucidError]]:
         errors: dict[int, PellucidError] = {
             row: InvalidInputError(message) for row, message in table.errors.items()
         }
@@ -120,8 +136,8 @@ class _Solver:
                 errors.setdefault(row, InvalidInputError(f"Column {name!r}: {advice[label]}"))
         return cases.T, errors
 
-    def answer(
-        self, kept: Table, cases: Cases, errors: dict[int, PellucidError], tick: Callable[[], None]
+    def _answer(
+        self, kept: Table, cases: Cases, errors: dict[int, PellucidError], tick: Tick
     ) -> CaseAnswers:
         probabilities = np.empty((len(cases), len(self.cells)))
         log_evidence = np.empty(len(cases))
@@ -152,6 +168,12 @@ class _Solver:
             if numbers is not None:
                 numbers[list(errors)] = np.nan
         return CaseAnswers(
-            kept.lines, kept.columns, self.states, probabilities, log_evidence,
-            dict(sorted(errors.items())), self.method.name, spread,
-        )  # fmt: skip
+            kept.lines,
+            kept.columns,
+            self.states,
+            probabilities,
+            log_evidence,
+            dict(sorted(errors.items())),
+            self.method.name,
+            spread,
+        )

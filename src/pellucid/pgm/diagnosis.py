@@ -184,12 +184,14 @@ def diagnose(
     if both := sorted(set(stated) & set(shown)):
         raise InvalidInputError(f"{both[0]!r} has both photos and a likelihood. Give only one.")
 
+    wanted = targets if targets is None or isinstance(targets, str) else list(targets)
+
     def ask(photos: Sequence[int]) -> Posterior:
         weights = dict(stated)
         for name, likelihoods in table.items():
             if own := [photo for photo in photos if shown[photo] == name]:
                 weights[name] = _combined(likelihoods[own], combine).tolist()
-        return network.query(given, targets, likelihoods=weights, **findings)
+        return network.query(given, wanted, likelihoods=weights, **findings)
 
     everything = range(len(rows))
     posterior, effects = ask(everything), []

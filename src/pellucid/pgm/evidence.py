@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pellucid.errors import ImpossibleEvidenceError, InvalidInputError
 from pellucid.pgm.network import Network, Variable, require_causal
+from pellucid.pgm.parameters import Floats
 from pellucid.pgm.posterior import Exclusions, Likelihoods, States, Targets
 
 
@@ -17,7 +17,7 @@ class Evidence:
     """Findings and interventions by position. A variable is in one of the three at most."""
 
     observed: dict[int, int] = field(default_factory=dict)
-    weighted: dict[int, NDArray[np.float64]] = field(default_factory=dict)  # Each peaks at 1.
+    weighted: dict[int, Floats] = field(default_factory=dict)  # Each peaks at 1.
     forced: dict[int, int] = field(default_factory=dict)
     log_scale: float = 0.0  # What the weights were divided by.
 
@@ -121,9 +121,7 @@ def _add_weights(
             evidence.weighted[position] = weights / peak
 
 
-def _likelihood(
-    variable: Variable, given: Mapping[str, float] | Sequence[float]
-) -> NDArray[np.float64]:
+def _likelihood(variable: Variable, given: Mapping[str, float] | Sequence[float]) -> Floats:
     if isinstance(given, Mapping):
         by_position = variable.state_names.by_position(given)
         if missing := [s for place, s in enumerate(variable.states) if place not in by_position]:

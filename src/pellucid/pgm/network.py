@@ -301,7 +301,7 @@ def too_many_variables() -> LimitExceededError:
 
 def describe_row(parents: Mapping[str, Sequence[str]], row: int) -> str:
     """Which of each parent's states a row of a table is for, like "Rain=no, Hose=low"."""
-    places = np.unravel_index(row, [len(states) for states in parents.values()])
+    places = map(int, np.unravel_index(row, [len(states) for states in parents.values()]))
     return ", ".join(
         f"{name}={parents[name][place]}" for name, place in zip(parents, places, strict=True)
     )

@@ -13,8 +13,8 @@ from pellucid.pgm.approximate import Estimate, loopy_marginals, weigh_likelihood
 from pellucid.pgm.evidence import Evidence
 from pellucid.pgm.exact.budget import memory_bytes
 from pellucid.pgm.exact.engine import engine_of, log_evidence
-from pellucid.pgm.exact.flat import Floats
 from pellucid.pgm.network import Network, Variable
+from pellucid.pgm.parameters import Floats
 from pellucid.pgm.posterior import (
     DEFAULT_SAMPLES,
     EXACT,

@@ -11,10 +11,10 @@ from pellucid.errors import InvalidInputError, LimitExceededError
 from pellucid.pgm.compiled import kernel
 from pellucid.pgm.evidence import Evidence
 from pellucid.pgm.exact.engine import engine_of
-from pellucid.pgm.exact.flat import Floats, Ints
 from pellucid.pgm.exact.pruning import with_ancestors
 from pellucid.pgm.exact.solution import Solution
 from pellucid.pgm.network import Network
+from pellucid.pgm.parameters import Floats, Integers
 from pellucid.progress import Progress, silent
 
 MAX_SAMPLES = 1_000_000_000
@@ -28,11 +28,11 @@ class Conditional(NamedTuple):
     """A variable's distribution given others that are drawn before it."""
 
     variable: int
-    given: Ints
-    shape: Ints  # How many states each of `given` has.
+    given: Integers
+    shape: Integers  # How many states each of `given` has.
     table: Floats  # A row for each combination of them.
 
-    def draw(self, draws: Draws, random: np.random.Generator) -> Ints:
+    def draw(self, draws: Draws, random: np.random.Generator) -> Integers:
         """Fill in the variable's states. Returns the row that each sample used."""
         rows = np.zeros(draws.shape[1], np.int64)
         _draw(draws, *self, random.random(len(rows)), rows)
@@ -78,7 +78,7 @@ def draw_batches(
     check_sampling(count, seed)
     engine, random = engine_of(network), np.random.default_rng(seed)
     informed = engine.nothing
-    posterior: Sequence[tuple[Conditional, Ints]] = ()
+    posterior: Sequence[tuple[Conditional, Integers]] = ()
     if evidence.findings:
         informed = with_ancestors(engine.structure(evidence), engine.flags(evidence.findings))
         solution = engine.conditionals(evidence, informed, memory_mb, tick=partial(progress, 0.0))
@@ -111,7 +111,7 @@ def sample_states(
     return np.hstack([*draw_batches(network, evidence or Evidence(), count, seed, memory_mb)]).T
 
 
-def _conditionals(solution: Solution) -> list[tuple[Conditional, Ints]]:
+def _conditionals(solution: Solution) -> list[tuple[Conditional, Integers]]:
     """In drawing order, over positions among live states, each with those states."""
     counts: dict[int, int] = {}
     conditionals = []
@@ -130,11 +130,11 @@ def _conditionals(solution: Solution) -> list[tuple[Conditional, Ints]]:
 def _draw(
     draws: Draws,
     variable: int,
-    given: Ints,
-    shape: Ints,
+    given: Integers,
+    shape: Integers,
     table: Floats,
     uniforms: Floats,
-    rows: Ints,
+    rows: Integers,
 ) -> None:
     for place in range(len(given)):
         known, length = draws[given[place]], shape[place]

@@ -11,9 +11,10 @@ from pellucid.errors import InvalidInputError, LimitExceededError
 from pellucid.pgm.evidence import Evidence, describe_finding
 from pellucid.pgm.exact.bulk import as_tables
 from pellucid.pgm.exact.engine import engine_of
-from pellucid.pgm.exact.flat import Flags, Floats
+from pellucid.pgm.exact.flat import Flags
 from pellucid.pgm.exact.pruning import with_ancestors
 from pellucid.pgm.network import Network
+from pellucid.pgm.parameters import Floats
 from pellucid.pgm.reasons import Conflict, ExplainingAway, Impact, NextFinding, Reasons, Sensitivity
 from pellucid.progress import Progress, silent
 
@@ -196,8 +197,8 @@ class _Inquiry:
         # An entry times the slope in it is P(state) * (P(family | state) - P(family)).
         gains = np.zeros(len(self.engine.flat.entries))
         supposed = self.evidence.observing(self.target, self.state)
+        wanted = self.ancestors(self.target, *self.findings)
         for evidence, sign in ((supposed, 1), (self.evidence, -1)):
-            wanted = self.ancestors(self.target, *self.findings)
             self.engine.add_counts(evidence, gains, sign * self.probability, wanted, self.memory_mb)
         candidates = []
         for variable, gain in zip(

@@ -3,7 +3,7 @@ import pytest
 
 from pellucid.errors import PellucidError
 from pellucid.pgm import read_evidence, read_model, read_network
-from pellucid.pgm.suffixes import FORMATS, suffix_of
+from pellucid.suffixes import FORMATS, suffix_of
 from tests.outside import outside
 from tests.pgm.formats.samples import assert_same
 

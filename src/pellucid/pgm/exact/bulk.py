@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from pellucid.errors import ImpossibleEvidenceError
 from pellucid.pgm.evidence import Evidence
 from pellucid.pgm.exact.engine import Engine, engine_of
-from pellucid.pgm.exact.flat import Floats, Ints
 from pellucid.pgm.exact.layout import Plan, lay_out
 from pellucid.pgm.exact.ordering import choose_ordering
 from pellucid.pgm.exact.propagation import distribute
 from pellucid.pgm.exact.pruning import with_ancestors
 from pellucid.pgm.exact.solution import NO_COUNTS
 from pellucid.pgm.network import Network
+from pellucid.pgm.parameters import Floats, Integers
 from pellucid.progress import Progress, silent
 
 MAX_LANES = 64
@@ -109,7 +109,7 @@ def expected_counts(
 
 def as_tables(network: Network, entries: Floats) -> list[Floats]:
     """Views of an array laid out like the flat network's entries."""
-    starts: Ints = engine_of(network).flat.nodes["first_entry"]
+    starts: Integers = engine_of(network).flat.nodes["first_entry"]
     return [
         entries[start : start + variable.table.size].reshape(variable.table.shape)
         for start, variable in zip(starts, network.variables, strict=True)

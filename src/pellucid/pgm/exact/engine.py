@@ -11,7 +11,7 @@ import numpy as np
 from pellucid.errors import ImpossibleEvidenceError
 from pellucid.pgm.evidence import Evidence
 from pellucid.pgm.exact.budget import STORED_ENTRIES, within_budget
-from pellucid.pgm.exact.flat import Flags, FlatNetwork, Floats, cut_arrows_into, flatten
+from pellucid.pgm.exact.flat import Flags, FlatNetwork, cut_arrows_into, flatten
 from pellucid.pgm.exact.layout import Plan, lay_out
 from pellucid.pgm.exact.ordering import Ordering, choose_ordering
 from pellucid.pgm.exact.propagation import Work, collect
@@ -19,7 +19,7 @@ from pellucid.pgm.exact.pruning import Domains, drop_dead_states, with_ancestors
 from pellucid.pgm.exact.solution import Solution, Tick, carry_on, stretches
 from pellucid.pgm.exact.splitting import Pass, plan_passes
 from pellucid.pgm.network import Network
-from pellucid.pgm.parameters import log
+from pellucid.pgm.parameters import Floats, log
 from pellucid.progress import Progress, silent
 
 # Running one plan for all evidence beats planning each query up to about this size.

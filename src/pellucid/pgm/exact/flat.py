@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pellucid.pgm.network import Network
+from pellucid.pgm.parameters import Floats, Integers
 
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
 NODE = np.dtype(
@@ -27,9 +26,9 @@ NODE = np.dtype(
 
 class FlatNetwork(NamedTuple):
     nodes: NDArray[np.void]
-    order: Ints  # Parents first.
-    members: Ints  # Of each family: the parents, then the child.
-    strides: Ints  # Of each member, in its family's table.
+    order: Integers  # Parents first.
+    members: Integers  # Of each family: the parents, then the child.
+    strides: Integers  # Of each member, in its family's table.
     entries: Floats  # Every table, then a row of ones for variables that are intervened on.
     spans: NDArray[np.int32]  # Of each table row: where its non-zero entries begin and end.
 
@@ -75,5 +74,5 @@ def cut_arrows_into(flat: FlatNetwork, variables: Iterable[int]) -> FlatNetwork:
     return flat._replace(nodes=nodes)
 
 
-def _starts(lengths: Ints | list[int]) -> Ints:
+def _starts(lengths: Integers | list[int]) -> Integers:
     return np.cumsum(lengths) - lengths

@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pellucid.pgm.compiled import kernel, subroutine
-from pellucid.pgm.exact.flat import Flags, FlatNetwork, Ints
+from pellucid.pgm.exact.flat import Flags, FlatNetwork
 from pellucid.pgm.exact.ordering import Ordering
 from pellucid.pgm.exact.pruning import Domains
+from pellucid.pgm.parameters import Integers
 
 MIN_PANEL, MIN_WIDTH = 256, 16
 
@@ -50,7 +51,7 @@ class Plan(NamedTuple):
     spare_panel: int
     spare_rows: int
     cells: int  # Of working memory, for each lane.
-    live: Ints
+    live: Integers
     stored: bool  # Whether kept tables stay in memory, or are built again on the way back.
 
 
@@ -74,11 +75,11 @@ def lay_out(
 @kernel
 def _lay_out(
     net: FlatNetwork,
-    variables: Ints,
-    starts: Ints,
-    neighbours: Ints,
-    counts: Ints,
-    live: Ints,
+    variables: Integers,
+    starts: Integers,
+    neighbours: Integers,
+    counts: Integers,
+    live: Integers,
     weighted: Flags,
     wanted: Flags,
     maximised: Flags,
@@ -156,7 +157,7 @@ def _lay_out(
 
 
 @subroutine
-def _sort_by(rank: Ints, axes: Ints) -> None:
+def _sort_by(rank: Integers, axes: Integers) -> None:
     for end in range(1, len(axes)):
         place = end
         while place and rank[axes[place - 1]] > rank[axes[place]]:
@@ -165,7 +166,7 @@ def _sort_by(rank: Ints, axes: Ints) -> None:
 
 
 @subroutine
-def _first_to_go(net: FlatNetwork, child: int, counts: Ints, rank: Ints) -> int:
+def _first_to_go(net: FlatNetwork, child: int, counts: Integers, rank: Integers) -> int:
     """The bucket that takes a family's table: the child's own, if every state is known."""
     first = len(rank)
     for member in range(net.nodes[child].first_member, net.nodes[child].end_member):
@@ -175,7 +176,9 @@ def _first_to_go(net: FlatNetwork, child: int, counts: Ints, rank: Ints) -> int:
 
 
 @subroutine
-def _table_strides(net: FlatNetwork, child: int, counts: Ints, live: Ints, strides: Ints) -> int:
+def _table_strides(
+    net: FlatNetwork, child: int, counts: Integers, live: Integers, strides: Integers
+) -> int:
     """Set the strides of a family's free variables. Returns where its known states lead."""
     start = net.nodes[child].first_entry
     for member in range(net.nodes[child].first_member, net.nodes[child].end_member):
@@ -191,15 +194,15 @@ class _Axes(NamedTuple):
     """How an input's offset depends on each variable's state."""
 
     nodes: NDArray[np.void]
-    counts: Ints
-    live: Ints
-    strides: Ints
+    counts: Integers
+    live: Integers
+    strides: Integers
     has_dead_states: bool
 
 
 @subroutine
 def _fill_maps(
-    maps: NDArray[np.uint32], source: _Axes, variable: int, axes: Ints, width: int
+    maps: NDArray[np.uint32], source: _Axes, variable: int, axes: Integers, width: int
 ) -> None:
     """Write an input's offsets for the cells of a panel, then those for the panels."""
     maps[0], filled, axis = 0, np.int64(1), len(axes) - 1

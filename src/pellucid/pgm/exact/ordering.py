@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numpy.typing import NDArray
 
 from pellucid.pgm.compiled import kernel, subroutine
-from pellucid.pgm.exact.flat import Flags, FlatNetwork, Floats, Ints
+from pellucid.pgm.exact.flat import Flags, FlatNetwork
+from pellucid.pgm.parameters import Floats, Integers
 
 HOPELESS = 1e18  # Entries. The search stops here, so a dense graph is refused quickly.
 # An attempt takes about as long as propagating this many entries for each variable.
@@ -21,9 +21,9 @@ MAX_SEARCH = 40_000_000  # For all attempts together, in the same unit.
 class Ordering(NamedTuple):
     """`variables[i]` goes i-th, when its neighbours are `neighbours[starts[i]:starts[i + 1]]`."""
 
-    variables: Ints
-    starts: Ints
-    neighbours: Ints
+    variables: Integers
+    starts: Integers
+    neighbours: Integers
     entries: float  # In all the tables that elimination builds.
     message_entries: float
 
@@ -31,7 +31,7 @@ class Ordering(NamedTuple):
 def choose_ordering(
     net: FlatNetwork,
     needed: Flags,
-    counts: Ints,
+    counts: Integers,
     last: Flags,
     join_last: bool = False,
     effort: float = 0.25,
@@ -62,7 +62,7 @@ class _Rule(NamedTuple):
     bias: Floats
 
 
-def _rules(net: FlatNetwork, counts: Ints) -> Iterator[_Rule]:
+def _rules(net: FlatNetwork, counts: Integers) -> Iterator[_Rule]:
     """No one rule wins everywhere. The same ones come in the same order every time."""
     states = counts.astype(np.float64)
     plain = _Rule(states, 1e-3, np.ones(len(counts)), np.zeros(len(counts)))
@@ -79,7 +79,7 @@ def _rules(net: FlatNetwork, counts: Ints) -> Iterator[_Rule]:
 
 
 class _Graph(NamedTuple):
-    adjacent: NDArray[np.int64]  # A row of bits for each vertex.
+    adjacent: Integers  # A row of bits for each vertex.
     weight: Floats
     around: Floats  # The total weight of a vertex's neighbours.
     fill: Floats  # The weight of the edges missing among them.
@@ -91,12 +91,12 @@ class _Graph(NamedTuple):
 def _min_fill(
     net: FlatNetwork,
     needed: Flags,
-    counts: Ints,
+    counts: Integers,
     last: Flags,
     join_last: bool,
     rule: _Rule,
     give_up_at: float,
-) -> tuple[Ints, Ints, Ints, float, float]:
+) -> tuple[Integers, Integers, Integers, float, float]:
     variables = np.zeros(len(counts), np.int64)
     variable_at = np.zeros(len(counts), np.int64)
     vertex_of = np.zeros(len(counts), np.int64)
@@ -170,7 +170,7 @@ def _min_fill(
 
 
 @subroutine
-def _connect(graph: _Graph, words: int, group: Ints) -> None:
+def _connect(graph: _Graph, words: int, group: Integers) -> None:
     """Join every pair in `group`, keeping each vertex's fill up to date."""
     adjacent, weight, around, fill, log_states, log_size = graph
     for place in range(len(group)):
@@ -195,7 +195,7 @@ def _connect(graph: _Graph, words: int, group: Ints) -> None:
 
 
 @subroutine
-def _eliminate(graph: _Graph, words: int, vertex: int, group: Ints) -> int:
+def _eliminate(graph: _Graph, words: int, vertex: int, group: Integers) -> int:
     """Remove a vertex and join its neighbours. Lists them in `group`, and returns how many."""
     adjacent, weight, around, fill, log_states, log_size = graph
     size = 0

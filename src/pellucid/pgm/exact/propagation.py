@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pellucid.pgm.compiled import kernel, subroutine
-from pellucid.pgm.exact.flat import Floats
 from pellucid.pgm.exact.layout import TABLE, WEIGHTS, Plan
+from pellucid.pgm.parameters import Floats
 
 SAFE_TOTAL = 1e-250
 NEGLIGIBLE = 1e-300

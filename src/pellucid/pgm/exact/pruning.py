@@ -5,14 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from pellucid.pgm.compiled import kernel, subroutine
-from pellucid.pgm.exact.flat import Flags, FlatNetwork, Floats, Ints
+from pellucid.pgm.exact.flat import Flags, FlatNetwork
+from pellucid.pgm.parameters import Floats, Integers
 
 
 class Domains(NamedTuple):
     """Variable `v` can be in the `counts[v]` states that `live` lists from its first state on."""
 
-    counts: Ints
-    live: Ints
+    counts: Integers
+    live: Integers
 
 
 @kernel
@@ -29,7 +30,7 @@ def with_ancestors(net: FlatNetwork, chosen: Flags) -> Flags:
 
 @kernel
 def drop_dead_states(
-    net: FlatNetwork, needed: Flags, weights: Floats, counts: Ints, live: Ints
+    net: FlatNetwork, needed: Flags, weights: Floats, counts: Integers, live: Integers
 ) -> bool:
     """Fill in the states that neither evidence nor zeros in the needed tables rule out.
 
@@ -82,7 +83,7 @@ def drop_dead_states(
 
 @subroutine
 def _keep_only(
-    kept: Flags, first: int, variable: int, counts: Ints, live: Ints, alive: Flags
+    kept: Flags, first: int, variable: int, counts: Integers, live: Integers, alive: Flags
 ) -> bool:
     """Narrow one domain, and say whether it shrank."""
     before, after = counts[variable], 0
@@ -100,11 +101,11 @@ def _keep_only(
 def _mark_supported(
     net: FlatNetwork,
     child: int,
-    counts: Ints,
-    live: Ints,
+    counts: Integers,
+    live: Integers,
     alive: Flags,
     supported: Flags,
-    digits: Ints,
+    digits: Integers,
 ) -> None:
     """Mark the states of a family that occur in a non-zero entry whose states are all alive."""
     node = net.nodes[child]

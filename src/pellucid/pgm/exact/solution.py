@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from pellucid.pgm.compiled import kernel
 from pellucid.pgm.exact.budget import STORED_ENTRIES
-from pellucid.pgm.exact.flat import Floats, Ints
 from pellucid.pgm.exact.layout import Plan
 from pellucid.pgm.exact.ordering import Ordering
 from pellucid.pgm.exact.propagation import Work, distribute
+from pellucid.pgm.parameters import Floats, Integers
 
 STRETCH_ENTRIES = 20_000_000  # About how much is done between chances to cancel.
 NO_COUNTS = np.empty(0)
@@ -56,11 +56,11 @@ class Solution(NamedTuple):
             distribute(self.plan, self.work, first, end, seeds, marginals, counts)
         return self.log_total
 
-    def live_states(self, step: int) -> Ints:
+    def live_states(self, step: int) -> Integers:
         bucket = self.plan.buckets[step]
         return self.plan.live[bucket["first_state"] :][: bucket["states"]]
 
-    def neighbours(self, step: int) -> Ints:
+    def neighbours(self, step: int) -> Integers:
         return self.ordering.neighbours[self.ordering.starts[step] : self.ordering.starts[step + 1]]
 
     def table(self, step: int) -> Floats:
@@ -68,7 +68,7 @@ class Solution(NamedTuple):
         start, *shape = self.plan.buckets[["table", "panels", "states", "width"]][step].item()
         return self.work.memory[start : start + math.prod(shape)].reshape(shape)
 
-    def best_states(self) -> Ints:
+    def best_states(self) -> Integers:
         """By variable, the states that together reach `log_total`."""
         plan = self.plan
         return _trace_back(*self.ordering[:3], plan.buckets, plan.live, self.work.memory)
@@ -76,13 +76,13 @@ class Solution(NamedTuple):
 
 @kernel
 def _trace_back(
-    variables: Ints,
-    starts: Ints,
-    neighbours: Ints,
+    variables: Integers,
+    starts: Integers,
+    neighbours: Integers,
     buckets: NDArray[np.void],
-    live: Ints,
+    live: Integers,
     memory: Floats,
-) -> Ints:
+) -> Integers:
     size = len(live)  # At least one for each variable.
     positions, counts = np.zeros(size, np.int64), np.zeros(size, np.int64)
     states = np.zeros(size, np.int64)

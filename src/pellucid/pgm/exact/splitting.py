@@ -6,9 +6,10 @@ descendants of other variables can tie the graph into large tables that no singl
 
 import numpy as np
 
-from pellucid.pgm.exact.flat import Flags, FlatNetwork, Ints
+from pellucid.pgm.exact.flat import Flags, FlatNetwork
 from pellucid.pgm.exact.ordering import ATTEMPT_COST, HOPELESS, Ordering, choose_ordering
 from pellucid.pgm.exact.pruning import with_ancestors
+from pellucid.pgm.parameters import Integers
 
 PASS_COST = 4 * ATTEMPT_COST  # In table entries, for each variable of a pass.
 MAX_SPLIT_COST = 1e11  # Minutes of work: past this the query is refused as a whole.
@@ -17,7 +18,7 @@ Pass = tuple[Ordering, Flags]
 
 
 def plan_passes(
-    net: FlatNetwork, counts: Ints, observed: Flags, wanted: Flags, needed: Flags
+    net: FlatNetwork, counts: Integers, observed: Flags, wanted: Flags, needed: Flags
 ) -> list[Pass]:
     """Orderings, each with the wanted variables that it answers for."""
     nothing = np.zeros(len(counts), np.bool_)
@@ -31,7 +32,7 @@ def plan_passes(
     core = with_ancestors(net, observed)
     leaves = _leaves(net, needed, core)
 
-    def split(ends: Ints, ordering: Ordering, allowance: float) -> list[Pass] | None:
+    def split(ends: Integers, ordering: Ordering, allowance: float) -> list[Pass] | None:
         """Cheaper passes than `ordering` for the variables in `ends`, if any are in reach."""
         allowance = min(allowance, _cost(ordering))
         if len(ends) < 2 or ordering.entries < 2 * _overhead(ordering):
@@ -71,7 +72,7 @@ def _cost(ordering: Ordering) -> float:
     return ordering.entries + _overhead(ordering)
 
 
-def _leaves(net: FlatNetwork, needed: Flags, core: Flags) -> Ints:
+def _leaves(net: FlatNetwork, needed: Flags, core: Flags) -> Integers:
     """The needed variables outside `core` that have no needed child."""
     sizes = np.diff(net.nodes["end_member"], prepend=0)
     children = np.repeat(np.arange(len(needed)), sizes)

@@ -13,7 +13,7 @@ from pellucid.pgm.formats import uai
 from pellucid.pgm.formats.kinds import facts_of, kind_of
 from pellucid.pgm.formats.source import Source, read_bytes, source_name
 from pellucid.pgm.network import Network
-from pellucid.pgm.suffixes import FORMATS, suffix_of
+from pellucid.suffixes import FORMATS, suffix_of
 from pellucid.text import decode_text
 
 __all__ = [

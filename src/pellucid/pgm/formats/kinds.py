@@ -40,7 +40,7 @@ def facts_of(model: Any) -> list[tuple[str, str]]:
             ("variables", f"{len(model):,}"),
             ("arrows", f"{len(Dag(model).arrows):,}{origin}"),
         ]
-    notes = [("note", note) for note in getattr(model, "notes", ())]
+    notes = [("note", note) for note in model.notes]
     return [*facts, ("free parameters", f"{count_parameters(model).free:,}"), *notes]
 
 

@@ -94,7 +94,7 @@ def load_yaml(text: str) -> Any:
             stack[-1].values.append(value)
             stack[-1].size += size
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        line = _line(error.problem_mark)
         raise LineError(line, f"This is not valid YAML ({error.problem}). Correct it.") from None
     except yaml.YAMLError:
         raise InvalidInputError("The file has control characters. Remove them.") from None
@@ -120,7 +120,7 @@ def line_of(text: str, sections: Collection[str], key: str) -> int:
                 if len(counts) == 1:
                     section = event.value
                 elif len(counts) == 2 and section in sections and event.value == key:
-                    return event.start_mark.line + 1
+                    return _line(event.start_mark)
     return 1
 
 
@@ -133,6 +133,10 @@ def dump_yaml(data: object) -> str:
         allow_unicode=True,
         width=100,
     )
+
+
+def _line(mark: Any) -> int:
+    return mark.line + 1 if mark else 1
 
 
 def _mapping(pairs: list[tuple[Any, Any]]) -> dict[str, Any]:

@@ -7,7 +7,6 @@ import zlib
 from pathlib import Path
 
 from pellucid.errors import InvalidInputError, LimitExceededError, NotFoundError
-from pellucid.pgm.suffixes import suffix_of as suffix_of
 
 MAX_MODEL_BYTES = 128 * 2**20
 MAX_GZIP_RATIO = 250  # Real files shrink up to about 100-fold, bombs about 1,000-fold.

@@ -12,6 +12,7 @@ from pellucid.pgm.network import Network
 from pellucid.pgm.tables import Table
 from pellucid.progress import Progress, silent
 
+DEFAULT_ALPHA = 0.05
 MAX_TESTED_VARIABLES = 500  # The tests number about half the square of this.
 MIN_STRATUM_ROWS = 10  # In smaller groups the statistic is far from chi-squared.
 
@@ -45,7 +46,10 @@ class IndependenceReport(NamedTuple):
 
 
 def check_independences(
-    model: Network | GaussianNetwork, table: Table, alpha: float = 0.05, progress: Progress = silent
+    model: Network | GaussianNetwork,
+    table: Table,
+    alpha: float = DEFAULT_ALPHA,
+    progress: Progress = silent,
 ) -> IndependenceReport:
     """Test each variable against each earlier non-parent, given its parents.
 

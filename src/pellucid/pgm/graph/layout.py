@@ -234,10 +234,8 @@ def _measure(
 
     routes = {}
     for (parent, child), chain in layers.chains.items():
-        start, end = (
-            port(chain[0], chain[1], layers.below),
-            port(chain[-1], chain[-2], layers.above),
-        )
+        start = port(chain[0], chain[1], layers.below)
+        end = port(chain[-1], chain[-2], layers.above)
         points = [
             (start, nodes[parent].y + nodes[parent].height / 2),
             (start, spans[layers.depth[chain[0]]][1]),

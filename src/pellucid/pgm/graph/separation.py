@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from pellucid.errors import InvalidInputError, LimitExceededError
 from pellucid.pgm.graph.dag import Dag
 
+DEFAULT_PATHS = 10
 MAX_PATHS = 200
 
 
@@ -59,7 +60,7 @@ def d_separation(
     first: str | Iterable[str],
     second: str | Iterable[str],
     given: str | Iterable[str] = (),
-    max_paths: int = 10,
+    max_paths: int = DEFAULT_PATHS,
 ) -> Separation:
     """Whether the graph makes two sets of variables independent, given a third."""
     dag = model if isinstance(model, Dag) else Dag(model)
