@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pellucid.errors import CancelledError, InvalidInputError, LimitExceededError, PellucidError
 from pellucid.pgm import Network, Variable, fit_network, read_table
 from pellucid.pgm.graph import Dag
-from pellucid.pgm.learning.counts import Counts
+from pellucid.pgm.learning.counts import Counts, Score
 from pellucid.pgm.learning.search import best_graph
 from pellucid.pgm.learning.structure import Constraints
 from pellucid.pgm.sampling import sample_states
@@ -89,18 +89,34 @@ def test_exact_searches_match_trying_every_order_despite_empty_cells(seed):
         [np.unique(c, return_inverse=True)[1] for c in sample_states(truth, 300, seed=seed).T]
     )
     counts = Counts(rows.T.astype(np.int32), (rows.max(1) + 1).tolist())
+    bic = Score(counts, "bic")
 
     def best_family(child, earlier):
         subsets = (s for size in range(4) for s in itertools.combinations(earlier, size))
-        return max(counts.bic(child, s) for s in subsets if not (child == 1 and 0 in s))
+        return max(bic.of(child, s) for s in subsets if not (child == 1 and 0 in s))
 
     best = max(
         sum(best_family(child, order[:place]) for place, child in enumerate(order))
         for order in itertools.permutations(range(4))
     )
     rules = Constraints(list("abcd"), forbidden=[("a", "b")])
-    for parents in (best_graph(counts.bic, rules), counts.exact("bic", rules, lambda *_: None)):
-        assert sum(map(counts.bic, range(4), parents)) == pytest.approx(best)
+    for parents in (best_graph(bic, rules), counts.exact("bic", rules, lambda *_: None)):
+        assert sum(map(bic.of, range(4), parents)) == pytest.approx(best)
+
+
+@pytest.mark.parametrize(("name", "peer"), [("bic", "BIC"), ("bdeu", "BDeu")])
+def test_scores_match_pgmpys(name, peer):
+    estimators = pytest.importorskip("pgmpy.estimators")
+    import pandas as pd
+
+    truth = random_network(3, size=5, zeros=0.3, states=(2, 4))
+    frame = pd.DataFrame(sample_states(truth, 300, seed=0), columns=list("abcde"))
+    rows = frame.rank(method="dense").to_numpy(np.int32) - 1
+    ours = Score(Counts(rows, (rows.max(0) + 1).tolist()), name)
+    theirs = getattr(estimators, peer)(frame.astype("category"))
+    expected = [theirs.local_score("a", ["b", *extra]) for extra in ("", "c", "d", "e")]
+    found = [ours.of(0, (1,)), *ours.with_each(0, (1,), np.array([2, 3, 4]))]
+    assert found == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("structure", ["hill-climb", "exact"])

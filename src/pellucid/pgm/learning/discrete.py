@@ -9,7 +9,7 @@ import numpy as np
 
 from pellucid.errors import InvalidInputError, LimitExceededError, suggest
 from pellucid.pgm.em import Fitted, Search
-from pellucid.pgm.learning.counts import BIC, SCORES, Codes, Counts
+from pellucid.pgm.learning.counts import BIC, SCORES, Codes, Counts, Score, too_large
 from pellucid.pgm.learning.estimation import fill_gaps, fit_tables, uniform_network
 from pellucid.pgm.learning.search import hill_climb, require_few
 from pellucid.pgm.learning.structure import (
@@ -113,9 +113,8 @@ class _Finder:
         if method == EXACT:
             require_few(len(self._sizes))
         parents, rows = parents_of(self._constraints.required), self._rows
-        counts = Counts(rows[:0], self._sizes)
         for child, above in enumerate(parents):
-            if counts.too_large(child, above):
+            if too_large(self._sizes, child, above):
                 raise LimitExceededError(
                     f"The required parents of {list(self._states)[child]!r} make its table too "
                     "large to learn. Require fewer."
@@ -131,7 +130,7 @@ class _Finder:
             elif method == EXACT and done == rounds - 1:
                 parents = counts.exact(self._score, self._constraints, progress)
             else:
-                score = getattr(counts, self._score)
+                score = Score(counts, self._score)
                 parents = hill_climb(score, self._constraints, self._random, progress, parents)
         return parents
 

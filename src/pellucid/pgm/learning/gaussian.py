@@ -24,7 +24,7 @@ from pellucid.pgm.learning.structure import (
     stated_parents,
     unused_columns,
 )
-from pellucid.pgm.parameters import Floats, generator
+from pellucid.pgm.parameters import Floats, Integers, generator
 from pellucid.pgm.tables import MISSING_MARKERS
 from pellucid.progress import Progress, silent
 
@@ -183,19 +183,35 @@ def _search(
     covariance = climb(
         lambda _: data.independent, expect, data.rows, rough, lambda *_, **__: progress(0)
     ).model[1]
-
-    def bic(child: int, parents: tuple[int, ...]) -> float:
-        family = [*parents, child]
-        noise_sd = np.linalg.cholesky(covariance[family][:, family])[-1, -1]
-        overfits = parents and len(parents) > (data.rows - 2) / 2
-        penalty = len(parents) * (math.log(data.rows) / 2 + (1e9 if overfits else 0))
-        return -data.rows * math.log(noise_sd) - penalty
-
+    bic = _Bic(covariance, data.rows)
     if method == EXACT:
         return best_graph(bic, constraints, progress)
     if method == CHOW_LIU:
         return _strongest_tree(covariance)
     return hill_climb(bic, constraints, generator(search.seed), progress)
+
+
+class _Bic:
+    """Of families, less the terms that every graph shares."""
+
+    def __init__(self, covariance: Floats, rows: int) -> None:
+        self._covariance, self._rows = covariance, rows
+
+    def of(self, child: int, parents: tuple[int, ...]) -> float:
+        return float(self._scores(np.array([*parents, child])))
+
+    def with_each(self, child: int, parents: tuple[int, ...], extras: Integers) -> Floats:
+        families = np.tile([0, *parents, child], (len(extras), 1))
+        families[:, 0] = extras
+        return self._scores(families)
+
+    def _scores(self, families: Integers) -> Floats:
+        """Along the last axis are the parents, then the child."""
+        joint = self._covariance[families[..., None], families[..., None, :]]
+        noise_sd, parents = np.linalg.cholesky(joint)[..., -1, -1], families.shape[-1] - 1
+        overfits = parents > (self._rows - 2) / 2
+        penalty = parents * (math.log(self._rows) / 2 + (1e9 if overfits else 0))
+        return -self._rows * np.log(noise_sd) - penalty
 
 
 def _strongest_tree(covariance: Floats) -> Parents:

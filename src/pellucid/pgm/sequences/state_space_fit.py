@@ -107,9 +107,8 @@ def _fit_structural(
         )
         parts.append(part)
         found = [f"{names[k]} {part.transition_noise[k, k]:.6g}" for k in drifting]
-        notes.append(
-            f"Variances of {column!r}: observation {part.observation_noise[0, 0]:.6g}, {', '.join(found)}."
-        )
+        own = part.observation_noise.item()
+        notes.append(f"Variances of {column!r}: observation {own:.6g}, {', '.join(found)}.")
     joined: list[Any] = [
         np.concatenate(blocks) if blocks[0].ndim == 1 else block_diag(*blocks)
         for blocks in zip(*parts, strict=True)

@@ -40,9 +40,9 @@ class _Row(NamedTuple):
 def sniff(text: str, name: str) -> Dialect:
     """The separator under which most lines are in rows as wide as the header wins."""
     declared = re.match(r'"?sep=(.)"?[\r\n]', text, re.IGNORECASE)
-    best, most = None, 0
+    stream, best, most = io.StringIO(text, newline=""), None, 0
     for separator in declared[1] if declared else _SEPARATORS:
-        rows = _sample(text, separator)[bool(declared) :]
+        rows = _sample(stream, separator)[bool(declared) :]
         if (start := _header_index(rows)) is None:
             continue
         if _looks_like_data(*rows[start:]):  # So what stands above it was no title.
@@ -55,11 +55,11 @@ def sniff(text: str, name: str) -> Dialect:
         agreeing = sum(row.height for row in rows[start:] if len(row.cells) == len(header.cells))
         if agreeing > most:
             best, most = header.heading(separator), agreeing
-    return best or _single_column(_sample(text, NO_SEPARATOR)[bool(declared) :], name)
+    return best or _single_column(_sample(stream, NO_SEPARATOR)[bool(declared) :], name)
 
 
-def _sample(text: str, separator: str) -> list[_Row]:
-    stream = io.StringIO(text, newline="")
+def _sample(stream: io.StringIO, separator: str) -> list[_Row]:
+    stream.seek(0)
     reader = csv.reader(iter(stream.readline, ""), delimiter=separator, skipinitialspace=True)
     rows, above = [], 0
     try:
