@@ -89,7 +89,7 @@ class Cluster:
         return self._clients[-1]
 
     def address(self, host):
-        return f"127.0.0.1:{self.port + HOSTS.index(host)}"
+        return f"127.0.0.1:{self.settings.port_of(host)}"
 
     def logs(self):
         return "".join(path.read_text() for path in sorted((self.home / "logs").iterdir()))

@@ -13,7 +13,6 @@ import msgspec
 import psutil
 
 from pellucid import Client
-from pellucid.api import HOSTS
 from pellucid.settings import Settings
 
 PELLUCID = [sys.executable, "-m", "pellucid"]
@@ -65,7 +64,7 @@ class RunningStack:
         self.process.communicate()
 
     def address(self, host):
-        return f"127.0.0.1:{self.port + (*HOSTS, 'console').index(host)}"
+        return f"127.0.0.1:{self.settings.port_of(host)}"
 
     def client(self, **options):
         return Client(settings=self.settings, **options)

@@ -1,6 +1,5 @@
 """The code in docs/contributing.md works once it is put in the tables that the page names."""
 
-import re
 import sys
 from types import ModuleType
 
@@ -8,12 +7,12 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from pellucid import api, demo
+from pellucid import demo
 from pellucid.autodiff import rules, vjp
 from pellucid.explain import explain
 from pellucid.explain.methods import METHODS
 from pellucid.pgm import formats
-from pellucid.pgm.suffixes import FORMATS, Format
+from pellucid.suffixes import FORMATS, Format
 from pellucid.vision import load_model
 from pellucid.vision.heads import HEADS
 from tests.docs import blocks
@@ -62,8 +61,6 @@ def test_a_head(monkeypatch, tmp_path):
 def test_a_format(monkeypatch, tmp_path, cli):
     monkeypatch.setitem(sys.modules, f"{formats.__name__}.bars", recipe("bars"))
     monkeypatch.setitem(FORMATS, ".bars", Format("bars:read"))
-    suffixes = api._FILE_SUFFIX.pattern.replace("onnx", "onnx|bars")
-    monkeypatch.setattr(api, "_FILE_SUFFIX", re.compile(suffixes))
     monkeypatch.chdir(tmp_path)
     (tmp_path / "garden.bars").write_text(
         "Rain | yes no | | 0.5 0.5\nWet | yes no | Rain | 0.9 0.1 0.3 0.7\n"

@@ -2,7 +2,7 @@
 
 import click
 
-from pellucid.api import HOSTS, Host
+from pellucid.api import HOSTS, SERVERS, Host
 from pellucid.errors import PellucidError
 from pellucid.listening import check_exposure
 from pellucid.logs import configure_logs
@@ -10,7 +10,7 @@ from pellucid.settings import load_settings
 
 
 @click.command()
-@click.argument("service", type=click.Choice([*HOSTS, "console"]))
+@click.argument("service", type=click.Choice(SERVERS))
 @click.option("--warm-up", is_flag=True, help="Compile and cache its kernels, and stop.")
 def main(service: Host, warm_up: bool) -> None:
     """Run one of Pellucid's services, as the PELLUCID_ variables say."""

@@ -3,8 +3,7 @@
 import socket
 import sys
 
-from pellucid.api import HOSTS
-from pellucid.listening import join_address, local_name
+from pellucid.listening import is_listening, join_address, local_name
 from pellucid.settings import Settings, load_settings
 
 _TIMEOUT_SECONDS = 3
@@ -18,15 +17,14 @@ def is_healthy(settings: Settings, what: str, *queues: str) -> bool:
         present = Queues(connect(settings), settings).workers
         here = f"{socket.gethostname()}:"
         return all(any(name.startswith(here) for name in present(queue)) for queue in queues)
-    port = settings.port + (*HOSTS, "console").index(what)
     if what == "console":
-        with socket.create_connection((local_name(settings), port), _TIMEOUT_SECONDS):
-            return True
+        return is_listening(settings, what)
     from grpc_health.v1 import health_pb2, health_pb2_grpc
 
     from pellucid.client.connection import open_channel
 
-    with open_channel(join_address(local_name(settings), port), settings) as channel:
+    address = join_address(local_name(settings), settings.port_of(what))
+    with open_channel(address, settings) as channel:
         stub = health_pb2_grpc.HealthStub(channel)
         reply = stub.Check(health_pb2.HealthCheckRequest(), timeout=_TIMEOUT_SECONDS)
     return reply.status == health_pb2.HealthCheckResponse.SERVING

@@ -1,6 +1,5 @@
 """The bootstrap that the three gRPC services share."""
 
-import functools
 import gc
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -9,10 +8,9 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from pellucid.api import HOSTS, MAX_REQUEST_BYTES, SERVICES, Host
-from pellucid.client import Client
+from pellucid.api import FAMILY_HOSTS, MAX_REQUEST_BYTES, SERVICES, Host
+from pellucid.client import client_of_services
 from pellucid.errors import ConflictError
-from pellucid.handlers.context import Family
 from pellucid.handlers.methods import handler_class
 from pellucid.handlers.served import ServedContext
 from pellucid.listening import join_address
@@ -22,14 +20,13 @@ from pellucid_services.housekeeping import keep_house
 from pellucid_services.metrics import export_metrics
 from pellucid_services.router import MAX_WAITS, Router
 
-_FAMILIES: dict[Host, Family] = {"vision": "vision", "query": "probabilistic"}
+_FAMILIES = {host: family for family, host in FAMILY_HOSTS.items()}
 _SPARE_THREADS = 64  # For health checks and refusals, which admission does not count.
 
 
 def prepare(host: Host, settings: Settings) -> tuple[list[str], ServedContext]:
     """The names of the host's services, each warmed up, and their context."""
-    client = functools.cache(lambda: Client(settings=settings))
-    context = ServedContext(settings, lambda _: client(), _FAMILIES.get(host))
+    context = ServedContext(settings, client_of_services(settings), _FAMILIES.get(host))
     names = [name for name, service in SERVICES.items() if service.host in (host, None)]
     for name in names:
         handler_class(name)(context).warm_up()
@@ -52,7 +49,7 @@ def serve(host: Host, settings: Settings) -> None:
     reflection.enable_server_reflection(
         [*described, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
-    address = join_address(settings.listen, settings.port + HOSTS.index(host))
+    address = join_address(settings.listen, settings.port_of(host))
     _bind(server, address, settings)
     export_metrics(host, context)
 

@@ -2,7 +2,10 @@
 
 import os
 import re
+from pathlib import PurePath
 from typing import Literal, NamedTuple, get_args
+
+from pellucid.suffixes import FORMATS
 
 Host = Literal["vision", "explain", "query"]
 Queue = Literal["quick", "long", "fit"]
@@ -45,16 +48,18 @@ SERVICES = {
 }
 
 _CATALOG_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}(@[0-9]{1,9})?")
-_FILE_SUFFIX = re.compile(
-    r"\.(onnx|bif|bifxml|xbif|xml|xmlbif|net|xdsl|uai|ya?ml|json|gz"
-    r"|csv|tsv|parquet|jpe?g|png|pth?|h5|safetensors)$",  # Not models, but given as one by mistake.
-    re.I,
-)
+_OTHER_SUFFIXES = {
+    *(".onnx", ".gz"),
+    # Not models, but given as one by mistake.
+    *(".csv", ".tsv", ".parquet", ".jpg", ".jpeg", ".png", ".pt", ".pth", ".h5", ".safetensors"),
+}
 
 
 def is_catalog_name(model: str) -> bool:
     """Whether the text has the form `name` or `name@version`, and not that of a file."""
-    return bool(_CATALOG_NAME.fullmatch(model)) and not _FILE_SUFFIX.search(model)
+    suffix = PurePath(model).suffix.lower()
+    is_file = suffix in FORMATS or suffix in _OTHER_SUFFIXES
+    return bool(_CATALOG_NAME.fullmatch(model)) and not is_file
 
 
 def is_local(model: str | os.PathLike[str]) -> bool:

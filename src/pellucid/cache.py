@@ -33,6 +33,9 @@ class SizedCache(Generic[Key, Value]):
     def nbytes(self) -> int:
         return int(self._values.currsize)
 
+    def is_loading(self, key: Key) -> bool:
+        return key in self._loading
+
     def get(self, key: Key, load: Callable[[], Value]) -> Value:
         """The value for `key`. Callers that miss together share one `load`, or its error."""
         with self._lock:

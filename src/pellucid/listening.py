@@ -1,7 +1,9 @@
 """The rule for every server: no listening beyond this machine without a token."""
 
+import contextlib
 import hmac
 import ipaddress
+import socket
 
 from pellucid.errors import InvalidInputError, UnauthenticatedError
 from pellucid.settings import Settings
@@ -46,6 +48,13 @@ def authenticate(settings: Settings, authorization: str) -> bool:
 def local_name(settings: Settings) -> str:
     """The address at which this machine reaches its own servers."""
     return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.listen, settings.listen)
+
+
+def is_listening(settings: Settings, server: str) -> bool:
+    address = (local_name(settings), settings.port_of(server))
+    with contextlib.suppress(OSError), socket.create_connection(address, timeout=3):
+        return True
+    return False
 
 
 def join_address(name: str, port: int) -> str:

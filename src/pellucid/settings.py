@@ -6,12 +6,14 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from pellucid.api import SERVERS
 from pellucid.errors import InvalidInputError
 
+LAST_FIRST_PORT = 2**16 - len(SERVERS)  # The other servers take the ports after it.
 _PREFIX = "PELLUCID_"
 Positive = Annotated[int, msgspec.Meta(gt=0)]
 Seconds = Annotated[float, msgspec.Meta(gt=0)]
-Port = Annotated[int, msgspec.Meta(gt=0, lt=65533)]
+Port = Annotated[int, msgspec.Meta(gt=0, le=LAST_FIRST_PORT)]
 Token = Annotated[str, msgspec.Meta(pattern=r"\A[!-~]+\Z")]
 
 
@@ -64,6 +66,15 @@ class Settings(msgspec.Struct, frozen=True, rename=lambda name: _PREFIX + name.u
 
     def __repr__(self) -> str:
         return f"Settings(home={self.home!r}, ...)"  # Tokens and URLs are secrets.
+
+    def port_of(self, server: str) -> int:
+        return self.port + SERVERS.index(server)
+
+    def pointed_at(self, address: str) -> "Settings":
+        """These settings, with clients sent to the stack whose vision service is at `address`."""
+        return msgspec.structs.replace(
+            self, address=address, vision_address=None, explain_address=None, query_address=None
+        )
 
     @property
     def home_path(self) -> Path:

@@ -1,5 +1,6 @@
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import onnx
 import pytest
@@ -101,10 +102,11 @@ def test_hostile_model_names_are_refused(client, name):
     assert "cannot name a model" in refusal(InvalidInputError, add_raw, client, [], name)
 
 
-def test_a_model_that_does_not_load_is_not_added(client, stack, tmp_path):
-    (tmp_path / "broken.bif").write_text("variable A { type discrete [ 2 ] { a, b }; }")
-    message = refusal(InvalidInputError, client.add_model, tmp_path / "broken.bif")
-    assert "broken.bif" in message
+@pytest.mark.parametrize("name", ["broken.bif", "broken.onnx"])
+def test_a_model_that_does_not_load_is_not_added(client, stack, tmp_path, name):
+    (tmp_path / name).write_text("variable A { type discrete [ 2 ] { a, b }; }")
+    message = refusal(InvalidInputError, client.add_model, tmp_path / name)
+    assert name in message
     assert str(stack.home) not in message
     assert "broken" not in [model.name for model in client.list_models()]
 
@@ -128,3 +130,17 @@ def test_a_file_is_described_without_a_stack(cli):
     assert "network" in cli("models", "show", demo.FUEL_GAUGE).stdout
     assert "pellucid up" in cli("models", "list", ok=False).stderr
     refusal(UnsupportedError, Client.local().remove_model, "x")
+
+
+def test_calls_that_arrive_together_all_see_a_removal(client):
+    with ThreadPoolExecutor(8) as pool:
+        for _ in range(3):
+            client.add_model(demo.FUEL_GAUGE, "fleeting")
+            assert client.query("fleeting")["Tank"]
+            client.remove_model("fleeting")
+            list(pool.map(lambda _: refusal(NotFoundError, client.query, "fleeting"), range(8)))
+
+
+def test_a_network_takes_no_preset(client):
+    message = refusal(InvalidInputError, client.add_model, demo.FUEL_GAUGE, preset="unit")
+    assert "takes no preset" in message

@@ -5,6 +5,7 @@ import queue
 import urllib.request
 
 import grpc
+import psutil
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
@@ -16,7 +17,7 @@ from pellucid.errors import (
     PellucidError,
     UnavailableError,
 )
-from pellucid.handlers.checking import check_model
+from pellucid.handlers.checking import Checker
 from pellucid.settings import Settings
 from tests.clusters import Cluster
 from tests.samples import classifier_file, photo_bytes, refusal
@@ -122,6 +123,14 @@ def test_sigterm_lets_calls_under_way_finish(cluster, client):
     cluster.revive("vision")
 
 
+def test_a_model_is_added_though_the_process_kept_ready_for_it_was_killed(cluster, client):
+    service = psutil.Process(cluster.children["vision"].pid)
+    (ready,) = (child for child in service.children() if Checker.__module__ in child.cmdline())
+    ready.kill()
+    eventually(lambda: ready.status() == psutil.STATUS_ZOMBIE)
+    assert client.add_model(classifier_file(cluster.home, 1), "other").version == 1
+
+
 @pytest.mark.parametrize(
     ("cap", "kind", "cause"),
     [
@@ -131,4 +140,4 @@ def test_sigterm_lets_calls_under_way_finish(cluster, client):
 )
 def test_a_model_is_first_loaded_under_caps(tmp_path, cap, kind, cause):
     path = classifier_file(tmp_path)
-    assert cause in refusal(kind, check_model, "vision", path, {}, Settings(**cap))
+    assert cause in refusal(kind, Checker(Settings(**cap)).check, "vision", path, {})

@@ -167,3 +167,11 @@ def test_a_full_redis_still_forgets_old_jobs_and_so_recovers(fresh_store):
         assert create(store, "new").state == "QUEUED"
     finally:
         store.redis.config_set("maxmemory", 0)
+
+
+def test_looking_at_a_job_does_not_read_its_list_of_files(fresh_store):
+    store = fresh_store()
+    create(store, digests=[f"{number:064x}" for number in range(1000)])
+    before = store.redis.info()["total_net_output_bytes"]
+    assert store.jobs.get("a").state == "QUEUED"
+    assert store.redis.info()["total_net_output_bytes"] - before < 1000 * 64

@@ -1,7 +1,6 @@
 """One worker process: it claims a job, runs its handler, and commits the result."""
 
 import contextlib
-import functools
 import gc
 import importlib
 import math
@@ -15,7 +14,7 @@ from collections.abc import Sequence
 import psutil
 from google.protobuf import any_pb2
 
-from pellucid.client import Client
+from pellucid.client import client_of_services
 from pellucid.errors import CancelledError, OverloadedError, PellucidError, UnavailableError
 from pellucid.handlers.methods import method_at
 from pellucid.handlers.served import ServedContext
@@ -32,8 +31,7 @@ _WATCH_SECONDS = 0.2
 
 class Worker:
     def __init__(self, settings: Settings, queues: Sequence[str]) -> None:
-        client = functools.cache(lambda: Client(settings=settings))
-        self._context = ServedContext(settings, lambda _: client())
+        self._context = ServedContext(settings, client_of_services(settings))
         self._store = self._context.store
         self._settings = settings
         self._queues = queues

@@ -9,7 +9,6 @@ from starlette.middleware import Middleware
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from pellucid.api import HOSTS
 from pellucid.errors import PellucidError
 from pellucid.settings import Settings
 from pellucid_services.console.bridge import Bridge, error_response
@@ -31,7 +30,7 @@ def serve_console(settings: Settings) -> None:
     uvicorn.run(
         app,
         host=settings.listen,
-        port=settings.port + len(HOSTS),
+        port=settings.port_of("console"),
         log_config=None,
         server_header=False,
         timeout_graceful_shutdown=2,

@@ -26,7 +26,7 @@ Result = TypeVar("Result")
 
 # The module whose `present_job` shows a result, by the proto file that defines the result.
 _PRESENTERS = {
-    "explain": "explain",
+    "explain": "explain_views",
     "attack": "attack",
     "synthesis": "visualize",
     "vision": "evaluate",

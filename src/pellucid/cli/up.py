@@ -7,14 +7,14 @@ import msgspec
 
 from pellucid.cli.options import json_option
 from pellucid.cli.output import note, print_json, print_table, say
-from pellucid.settings import load_settings
+from pellucid.settings import LAST_FIRST_PORT, load_settings
 from pellucid.stack import Stack
 
 
 @click.command("up")
 @click.option(
     "--port",
-    type=click.IntRange(1, 65532),
+    type=click.IntRange(1, LAST_FIRST_PORT),
     help="The vision service's port (default 50051). Explain, query and the console take the next.",
 )
 @click.option("--workers", type=click.IntRange(1, 256), default=1, help="Processes for quick jobs.")

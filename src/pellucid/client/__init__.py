@@ -1,7 +1,8 @@
 """The Python client: every call of every service, as a method."""
 
+import functools
 import os
-from types import TracebackType
+from collections.abc import Callable
 from typing import Self
 
 import msgspec
@@ -24,7 +25,7 @@ from pellucid.client.synthesis import SynthesisCalls
 from pellucid.client.vision import VisionCalls
 from pellucid.settings import Settings, load_settings
 
-__all__ = ["Client", "Job"]
+__all__ = ["Client", "Job", "client_of_services"]
 
 
 class Client(
@@ -58,13 +59,7 @@ class Client(
     ) -> None:
         settings = settings or load_settings()
         if address:
-            settings = msgspec.structs.replace(
-                settings,
-                address=address,
-                vision_address=None,
-                explain_address=None,
-                query_address=None,
-            )
+            settings = settings.pointed_at(address)
         if token:
             settings = msgspec.structs.replace(settings, token=token, admin_token=None)
         super().__init__(RemoteChannel(settings, timeout))
@@ -74,10 +69,10 @@ class Client(
         """A client that runs its calls in this process, on files and hub ids."""
         from pellucid.client.in_process import InProcessChannel
 
-        client = cls.__new__(cls)
+        settings = settings or load_settings()
+        client, remote_for = cls.__new__(cls), client_of_services(settings)
         channel = InProcessChannel(
-            settings or load_settings(),
-            lambda model: client if is_local(model) else cls(settings=settings),
+            settings, lambda model: client if is_local(model) else remote_for(model)
         )
         super(Client, client).__init__(channel)
         return client
@@ -88,15 +83,17 @@ class Client(
         return cls.local() if is_local(model) else cls()
 
     def close(self) -> None:
+        """Drop the connections. A later call, as when a result draws itself, opens them again."""
         self._channel.close()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def client_of_services(settings: Settings) -> Callable[[str], Client]:
+    """A context's `client_for`: one client for every model, opened when a handler first asks."""
+    client = functools.cache(lambda: Client(settings=settings))
+    return lambda model: client()

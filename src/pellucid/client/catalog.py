@@ -5,8 +5,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from pellucid.api import FAMILY_HOSTS
 from pellucid.client.calls import Calls, CardSource, LabelsSource
 from pellucid.client.sources import display_name, existing_file
+from pellucid.errors import PellucidError
 from pellucid.progress import Progress, part_of, silent
 from pellucid.v1 import catalog_pb2 as pb
 from pellucid.v1.catalog_pb2_grpc import CatalogServiceStub
@@ -40,8 +42,13 @@ class CatalogCalls(Calls):
             request.files.append(file)
             done += size
         progress(1, "checking")
-        host = "vision" if family == "vision" else "query"
-        return self._stub(CatalogServiceStub, host).AddModel(request)  # type: ignore[arg-type]
+        try:
+            return self._stub(CatalogServiceStub, FAMILY_HOSTS[family]).AddModel(request)
+        except PellucidError as error:  # A graph is stored under one name, whatever its own.
+            stored, path = next(iter(paths.items()))
+            if str(error).startswith(stored):
+                error.args = (display_name(path.name) + str(error).removeprefix(stored),)
+            raise
 
     def get_model(
         self,
@@ -52,8 +59,8 @@ class CatalogCalls(Calls):
     ) -> pb.Model:
         """A model's kind and fields, each with where it came from."""
         request = pb.GetModelRequest(model=model, card=self.card(preset, card, labels))
-        host = "vision" if request.HasField("card") else None
-        return self._stub(CatalogServiceStub, host).GetModel(request)  # type: ignore[arg-type]
+        host = FAMILY_HOSTS["vision"] if request.HasField("card") else None
+        return self._stub(CatalogServiceStub, host).GetModel(request)
 
     def list_models(self) -> Iterator[pb.Model]:
         """Every version in the catalog, by name."""

@@ -12,13 +12,17 @@ from pellucid.vision.presets import PRESETS
 class CatalogHandler(StoreHandler):
     service = pb.DESCRIPTOR.services_by_name["CatalogService"]
 
+    def warm_up(self) -> None:
+        if family := self.served.family:
+            self.served.checker.keep_ready(family)
+
     def add_model(self, request: pb.AddModelRequest, progress: Progress) -> pb.Model:
         context = self.served
         context.check_may_change_models()
         card = context.card_fields(request.card) if request.card.ByteSize() else {}
         manifest = context.add_stored(request.name, request.family, list(request.files), card)
         if manifest.family == context.family:
-            context.load(manifest.name, manifest.family)
+            context.shelf.load(manifest, manifest.family)
         return model_message(manifest)
 
     def get_model(self, request: pb.GetModelRequest, progress: Progress) -> pb.Model:

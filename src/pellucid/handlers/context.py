@@ -6,12 +6,13 @@ import dataclasses
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from google.protobuf.descriptor import ServiceDescriptor
 
+from pellucid.api import Family
 from pellucid.cache import SizedCache
-from pellucid.errors import InvalidInputError, PermissionDeniedError
+from pellucid.errors import PellucidError, PermissionDeniedError
 from pellucid.logs import caller
 from pellucid.settings import Settings
 from pellucid.v1 import catalog_pb2
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from pellucid.client import Client
     from pellucid.vision import Model
 
-Family = Literal["vision", "probabilistic"]
 AnyModel = TypeVar("AnyModel")
 _VARIANTS_KEPT = 8
 
@@ -81,7 +81,7 @@ class Context(abc.ABC):
                 path.write_bytes(file.data)
             try:
                 yield path
-            except InvalidInputError as error:
+            except PellucidError as error:
                 error.args = (str(error).replace(f"{folder}/", ""),)
                 raise
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pellucid.api import is_local
+from pellucid.api import Family, is_local
 from pellucid.errors import NotFoundError, UnsupportedError
 from pellucid.handlers import families
-from pellucid.handlers.context import Context, Family, Loaded
+from pellucid.handlers.context import Context, Loaded
 from pellucid.settings import Settings
 from pellucid.v1 import catalog_pb2
 

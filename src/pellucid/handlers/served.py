@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from pellucid.api import CHUNK_BYTES, is_catalog_name
+from pellucid.api import CHUNK_BYTES, Family, is_catalog_name
 from pellucid.errors import InvalidInputError, LimitExceededError
 from pellucid.handlers import families
-from pellucid.handlers.checking import check_model
-from pellucid.handlers.context import Context, Family, Loaded
+from pellucid.handlers.checking import Checker
+from pellucid.handlers.context import Context, Loaded
 from pellucid.handlers.families import model_message
 from pellucid.handlers.shelf import Shelf
 from pellucid.logs import log
@@ -45,6 +45,7 @@ class ServedContext(Context):
         self.draining = threading.Event()
         self.store = Store(settings)
         self.shelf = Shelf(self.store, settings)
+        self.checker = Checker(settings)
         self._pinned: Mapping[str, Manifest] = {}
 
     def pinned_to(self, models: Mapping[str, Manifest]) -> "ServedContext":
@@ -83,6 +84,11 @@ class ServedContext(Context):
         _check_file_names([file.name for file in files])
         named = {code: family for family, code in families.FAMILY_CODES.items()}
         family = named.get(family_code) or families.family_of(f"/upload/{files[0].name}")
+        if card and family != "vision":
+            raise InvalidInputError(
+                f"{files[0].name} is not an ONNX model, so it takes no preset, card or labels. "
+                "Leave them out."
+            )
         digests = {file.name: file.digest or self._put(file.data) for file in files}
         size = sum(map(self.store.blobs.require, digests.values()))
         content = hashlib.sha256(msgspec.json.encode([family, digests, card])).hexdigest()
@@ -91,7 +97,7 @@ class ServedContext(Context):
             if made_here:  # A job has just held it in memory, so loading it needs no guard.
                 kind, fields = families.describe(families.load(family, path, "", card))
             else:
-                kind, fields = check_model(family, path, card, self.settings)
+                kind, fields = self.checker.check(family, path, card)
         for digest in digests.values():  # The check may have outlasted their hold.
             self.store.blobs.require(digest)
         added = self.store.catalog.add(msgspec.structs.replace(manifest, kind=kind, fields=fields))
@@ -117,8 +123,9 @@ class ServedContext(Context):
 def check_name(name: str) -> None:
     if not is_catalog_name(name) or "@" in name:
         raise InvalidInputError(
-            f"{name[:120]!r} cannot name a model. Use up to 100 letters, digits, dots, dashes and "
-            "underscores, starting with a letter or digit and not ending like a model's file."
+            f"{name[:120]!r} cannot name a model. Give --name up to 100 letters, digits, dots, "
+            "dashes and underscores, starting with a letter or digit and not ending like a "
+            "model's file."
         )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from google.longrunning.operations_proto_pb2 import Operation
 from google.protobuf.message import Message
 
-from pellucid.errors import ConflictError
+from pellucid.errors import ConflictError, require_extra
 from pellucid.handlers.methods import Method
 from pellucid.handlers.served import ServedContext
 from pellucid.logs import caller, log
@@ -70,6 +70,8 @@ def _accept(
     store = context.store
     store.blobs.require_space()
     queue = getattr(method.handler(context), f"admit_{method.attribute}")(request)
+    if queue == "fit":  # No worker takes this queue without the extra.
+        require_extra("pomegranate", "pomegranate")
     models = {
         reference: store.catalog.find(reference)
         for field, reference in request.ListFields()

@@ -1,7 +1,6 @@
 """The whole platform on one machine: Redis, the services, the workers and the console."""
 
 import contextlib
-import functools
 import importlib.util
 import os
 import socket
@@ -13,19 +12,18 @@ from typing import Self
 import filelock
 import msgspec
 
-from pellucid.api import HOSTS, QUEUES, Queue
+from pellucid.api import HOSTS, QUEUES, SERVERS, Queue
 from pellucid.client import Client
 from pellucid.errors import ConflictError, PellucidError, UnavailableError
-from pellucid.listening import check_exposure, join_address, local_name
+from pellucid.listening import check_exposure, is_listening, join_address, local_name
 from pellucid.retries import retrying
-from pellucid.settings import Settings
+from pellucid.settings import LAST_FIRST_PORT, Settings
 from pellucid.stack.child import Child
 from pellucid.stack.redis_server import redis_command
 from pellucid.store.connection import connect
 from pellucid.store.queues import Queues
 
 START_SECONDS = 300  # A first start compiles kernels.
-_SERVERS = (*HOSTS, "console")
 _ANSWER_SECONDS = 10
 _TEND_SECONDS = 0.1
 
@@ -44,18 +42,12 @@ class Stack:
         if settings.tls_cert and settings.address:  # A name that the certificate is valid for.
             name = settings.address.rpartition(":")[0].strip("[]")
         self.addresses = {
-            server: join_address(name, settings.port + offset)
-            for offset, server in enumerate(_SERVERS)
+            server: join_address(name, settings.port_of(server)) for server in SERVERS
         }
         scheme = "https" if settings.tls_cert else "http"
         self.addresses["console"] = f"{scheme}://{self.addresses['console']}"
         self.settings = msgspec.structs.replace(
-            settings,
-            home=str(settings.home_path),
-            address=self.addresses["vision"],
-            vision_address=None,
-            explain_address=None,
-            query_address=None,
+            settings.pointed_at(self.addresses["vision"]), home=str(settings.home_path)
         )
         self.logs = settings.home_path / "logs"
         self.children: dict[str, Child] = {}
@@ -106,15 +98,24 @@ class Stack:
         redis.ping()
         queues = Queues(redis, self.settings)
         known = {queue: set(queues.workers(queue)) for queue in self._workers}
+
+        def has_new_worker(queue: Queue) -> bool:
+            return not known[queue].issuperset(queues.workers(queue))
+
         python = [sys.executable, "-P", "-m"]
-        for server in reversed(_SERVERS):
+        for server in reversed(SERVERS):
             self._spawn(server, [*python, "pellucid_services", server])
         for queue, count in self._workers.items():
             command = [*python, "pellucid_workers", queue, "--concurrency", str(count)]
             # Long work yields the cores to calls and quick jobs.
             self._spawn(f"worker-{queue}", command if queue == "quick" else ["nice", *command])
-        for port, server in enumerate(_SERVERS, self.settings.port):
-            self._await(f"The {server} service", functools.partial(self._listens, port))
+        for server in SERVERS:
+            self._await(f"The {server} service", is_listening, self.settings, server)
+        self._check_answers()
+        for queue in self._workers:
+            self._await(f"The {queue} worker", has_new_worker, queue)
+
+    def _check_answers(self) -> None:
         with Client(settings=self.settings, timeout=_ANSWER_SECONDS) as client:
             for host in HOSTS:
                 try:
@@ -127,28 +128,17 @@ class Stack:
                         "PELLUCID_ADDRESS to a host that the certificate names, PELLUCID_TLS_CA "
                         "to its authority and, for mutual TLS, the client's certificate and key."
                     ) from None
-        for queue in self._workers:
-            self._await(
-                f"The {queue} worker",
-                lambda queue=queue: set(queues.workers(queue)) - known[queue],  # type: ignore[misc]
-            )
-
-    def _listens(self, port: int) -> bool:
-        address = (local_name(self.settings), port)
-        with contextlib.suppress(OSError), socket.create_connection(address, timeout=1):
-            return True
-        return False
 
     def _spawn(self, name: str, command: list[str]) -> None:
         fields = msgspec.to_builtins(self.settings).items()
         settings = {name: "" if value is None else str(value) for name, value in fields}
         self.children[name] = Child(name, command, os.environ | settings, self.logs)
 
-    def _await(self, what: str, is_ready: Callable[[], object]) -> None:
+    def _await(self, what: str, is_ready: Callable[..., object], *arguments: object) -> None:
         end = time.monotonic() + START_SECONDS
         while time.monotonic() < end:
             with contextlib.suppress(UnavailableError):
-                if is_ready():
+                if is_ready(*arguments):
                     return
             for child in self.children.values():
                 if child.exit_code() is not None:
@@ -161,7 +151,8 @@ class Stack:
     def _stop(self) -> None:
         self.settings.address_file.unlink(missing_ok=True)
         redis = [child for child in self.children.values() if child.name == "redis"]
-        for group in ([child for child in self.children.values() if child not in redis], redis):
+        its_users = [child for child in self.children.values() if child.name != "redis"]
+        for group in (its_users, redis):
             for child in group:
                 child.ask_to_stop()
             end = time.monotonic() + self.settings.drain_seconds + 5
@@ -171,7 +162,7 @@ class Stack:
 
 def first_free_port(settings: Settings) -> int:
     """The port in the settings, or a later one where it and those after it are free."""
-    for port in range(settings.port, min(settings.port + 1000, 65532), len(_SERVERS)):
+    for port in range(settings.port, min(settings.port + 1000, LAST_FIRST_PORT), len(SERVERS)):
         with contextlib.suppress(ConflictError):
             _check_ports(settings.listen, port)
             return port
@@ -180,7 +171,7 @@ def first_free_port(settings: Settings) -> int:
 
 def _check_ports(listen: str, first: int) -> None:
     family = socket.AF_INET6 if ":" in listen else socket.AF_INET
-    for port, server in enumerate(_SERVERS, first):
+    for port, server in enumerate(SERVERS, first):
         try:
             socket.create_server((listen, port), family=family).close()
         except OSError as error:

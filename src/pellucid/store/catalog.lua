@@ -49,8 +49,9 @@ function api.remove(name, chosen)
   local key, removed = 'model:' .. name .. ':versions', {}
   for _, version in ipairs(versions_of(name)) do
     if chosen == '' or chosen == version then
-      release_blobs(digests_of(call('HGET', key, version)))
-      call('HDEL', key, version)
+      local manifest = call('HGET', key, version)
+      call('HDEL', key, version) -- First, so that a full Redis allows the script.
+      release_blobs(digests_of(manifest))
       call('ZREM', 'models', entry(name, version))
       removed[#removed + 1] = tonumber(version)
     end

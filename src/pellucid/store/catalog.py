@@ -1,11 +1,11 @@
 """Models by name, as immutable numbered versions."""
 
 import time
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
-from pellucid.api import is_catalog_name
+from pellucid.api import Family, is_catalog_name
 from pellucid.errors import (
     ConflictError,
     InvalidInputError,
@@ -19,7 +19,7 @@ from pellucid.store.connection import Connection, Scripts
 FORMAT_VERSION = 1
 # A replica trusts what a name stood for this long. A change waits as long before it returns, so
 # that every replica looks the name up again for any call made after it.
-FRESH_SECONDS = 0.25
+FRESH_SECONDS = 0.05
 _SUGGESTED_FROM = 1000
 
 
@@ -27,7 +27,7 @@ class Manifest(msgspec.Struct, frozen=True):
     """One version of a model, as it is stored."""
 
     name: str
-    family: Literal["vision", "probabilistic"]
+    family: Family
     files: dict[str, str]  # Digests by relative name, the model's own file first.
     card: dict[str, Any]
     content: str  # A digest of the files and the card together.

@@ -58,8 +58,17 @@ local function queue_again(id, cause)
   return {id, queue, stamp(now)}
 end
 
+-- Leaves out the digests, which run to megabytes for a folder of photos.
 function api.find(id)
-  return call('HGETALL', 'job:' .. id)
+  local names, record = {}, {}
+  for _, name in ipairs(call('HKEYS', 'job:' .. id)) do
+    if name ~= 'digests' then names[#names + 1] = name end
+  end
+  if #names == 0 then return record end
+  for position, value in ipairs(call('HMGET', 'job:' .. id, unpack(names))) do
+    record[2 * position - 1], record[2 * position] = names[position], value
+  end
+  return record
 end
 
 -- Returns whether the job is new, and its record. Nil where the queue is full.
