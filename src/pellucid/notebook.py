@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 
-_ROWS_SHOWN = 200
+ROWS_SHOWN = 200
 # Without these classes, Jupyter reads a user's "$5 to $9" as a formula.
 _TABLE = '<table class="tex2jax_ignore mathjax_ignore">'
 
@@ -15,8 +15,8 @@ class Probability(float):
 
 
 def html_table(header: Sequence[str], rows: Iterable[Iterable[object]], caption: str = "") -> str:
-    shown = list(itertools.islice(rows, _ROWS_SHOWN + 1))
-    if len(shown) > _ROWS_SHOWN:
+    shown = list(itertools.islice(rows, ROWS_SHOWN + 1))
+    if len(shown) > ROWS_SHOWN:
         shown[-1] = ["..."]
     head = "".join(f"<th>{html.escape(name)}</th>" for name in header)
     body = "".join(f"<tr>{''.join(map(_cell, row))}</tr>" for row in shown)

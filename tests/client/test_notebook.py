@@ -3,6 +3,7 @@
 import base64
 import json
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import pytest
 from PIL import Image
@@ -83,6 +84,20 @@ def test_results_from_the_services_are_drawn_too(client, files):
     assert "FAMILY_VISION" in added.texts
     job = client.attack("notebook-tiny", demo.CAT)
     assert Page(client.job(job.id).wait()._repr_html_()).pictures == [job.wait().png]
+
+
+def test_a_result_is_drawn_after_its_client_is_closed(stack, files):
+    with stack.client() as client:
+        client.add_model(files / MODEL, "notebook-tiny")
+        why = client.explain("notebook-tiny", demo.CAT).wait()
+    with client:
+        assert Photo(why._repr_png_())
+
+
+def test_the_text_beside_a_view_does_not_spell_out_pictures(files):
+    attacked, printed = Client.local().attack(str(files / MODEL), demo.CAT).wait(), []
+    attacked._repr_pretty_(SimpleNamespace(text=printed.append), False)
+    assert f"png: {len(attacked.png):,} bytes" in printed[0]
 
 
 def test_a_long_table_is_cut():

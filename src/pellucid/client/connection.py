@@ -1,12 +1,14 @@
 """Where the services are, and the gRPC channel to each."""
 
 import contextlib
+import threading
+from typing import Any
 
 import grpc
 
 from pellucid.api import HOSTS, Host
 from pellucid.errors import InvalidInputError
-from pellucid.settings import Settings, read_pem
+from pellucid.settings import LAST_FIRST_PORT, Settings, read_pem
 
 _OPTIONS = (
     ("grpc.max_receive_message_length", -1),
@@ -22,7 +24,7 @@ _OPTIONS = (
 def addresses(settings: Settings) -> dict[Host, str]:
     """A service's own setting, else the port after the vision service's address."""
     name, _, port = (settings.address or _local_address(settings)).rpartition(":")
-    if not name or not port.isdecimal():
+    if not name or not port.isdecimal() or int(port) > LAST_FIRST_PORT:
         raise InvalidInputError(
             f"{settings.address!r} is not an address. Give the vision service's, as host:port."
         )
@@ -30,6 +32,32 @@ def addresses(settings: Settings) -> dict[Host, str]:
         host: getattr(settings, f"{host}_address") or f"{name}:{int(port) + offset}"
         for offset, host in enumerate(HOSTS)
     }
+
+
+class Connections:
+    """A gRPC channel to each service, opened when it is needed, and again after `close`."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.addresses = addresses(settings)
+        self._settings = settings
+        self._lock = threading.Lock()
+        self._channels: dict[Host, grpc.Channel] = {}
+        self._rpcs: dict[tuple[Host, str], Any] = {}
+
+    def rpc(self, host: Host, kind: str, path: str, codecs: dict[str, Any]) -> Any:
+        """`kind` names the channel's method, such as `unary_stream`."""
+        with self._lock:
+            if host not in self._channels:
+                self._channels[host] = open_channel(self.addresses[host], self._settings)
+            if (host, path) not in self._rpcs:
+                self._rpcs[host, path] = getattr(self._channels[host], kind)(path, **codecs)
+            return self._rpcs[host, path]
+
+    def close(self) -> None:
+        with self._lock:
+            channels, self._channels, self._rpcs = self._channels, {}, {}
+        for channel in channels.values():
+            channel.close()
 
 
 def open_channel(address: str, settings: Settings) -> grpc.Channel:

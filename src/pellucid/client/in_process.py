@@ -1,11 +1,14 @@
 """A channel that calls the handlers in this process, with no service and no Redis."""
 
+import functools
 import secrets
+import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from google.longrunning.operations_proto_pb2 import Operation
+from google.protobuf.message import Message
 
 from pellucid.api import Host
 from pellucid.client.channel import Channel
@@ -21,13 +24,25 @@ from pellucid.v1.jobs_pb2 import JobMetadata
 if TYPE_CHECKING:
     from pellucid.client import Client
 
+_CANCELLED = "The job was cancelled."
+
+
+class _Work(NamedTuple):
+    operation: Operation
+    run: Callable[[Progress], Message]
+    running: threading.Lock
+
 
 class InProcessChannel(Channel):
-    """A job runs when it is waited for, on the waiting thread, and to its end."""
+    """A job runs on the first thread that waits for it, and takes no notice of a timeout.
+
+    If that wait is interrupted, the next one starts the job again.
+    """
 
     def __init__(self, settings: Settings, client_for: Callable[[str], "Client"]) -> None:
         self._context = LocalContext(settings, client_for)
-        self._waiting: dict[str, Callable[[Progress], Any]] = {}
+        self._unfinished: dict[str, _Work] = {}
+        self._ending = threading.Lock()
 
     def unary_unary(self, path: str, **codecs: Any) -> Callable[[Any], Any]:
         def call(request: Any) -> Any:
@@ -42,7 +57,8 @@ class InProcessChannel(Channel):
             operation.metadata.Pack(
                 JobMetadata(id=operation.name, state=JobMetadata.QUEUED, kind=kind, queue=queue)
             )
-            self._waiting[operation.name] = lambda progress: run(request, progress)
+            work = _Work(operation, functools.partial(run, request), threading.Lock())
+            self._unfinished[operation.name] = work
             return operation
 
         return call
@@ -59,35 +75,45 @@ class InProcessChannel(Channel):
         return Path(digest).read_bytes()
 
     def follow(self, operation: Operation, timeout: float | None, progress: Progress) -> Operation:
-        run = self._waiting.pop(operation.name, None)
-        try:
-            if run is None:
-                raise CancelledError("The job was cancelled.")
-            operation.response.Pack(run(progress))
-        except PellucidError as error:
-            _end(operation, error)
-        else:
-            _end(operation, None)
+        def report(
+            fraction: float, note: str = "", preview: Callable[[], bytes] | None = None
+        ) -> None:
+            if operation.done:
+                raise CancelledError(_CANCELLED)
+            progress(fraction, note, preview)
+
+        if work := self._unfinished.get(operation.name):
+            with work.running:
+                if not operation.done:
+                    try:
+                        self._end(operation, work.run(report))
+                    except PellucidError as error:
+                        self._end(operation, error)
         return operation
 
     def refresh(self, operation: Operation) -> Operation:
         return operation
 
     def cancel(self, operation: Operation) -> None:
-        if self._waiting.pop(operation.name, None):
-            _end(operation, CancelledError("The job was cancelled."))
+        self._end(operation, CancelledError(_CANCELLED))
 
     def close(self) -> None:
-        self._waiting.clear()
+        for work in list(self._unfinished.values()):
+            self.cancel(work.operation)
 
-
-def _end(operation: Operation, error: PellucidError | None) -> None:
-    metadata = JobMetadata.FromString(operation.metadata.value)
-    if error is None:
-        metadata.state, metadata.progress = JobMetadata.SUCCEEDED, 1
-    else:
-        cancelled = isinstance(error, CancelledError)
-        metadata.state = JobMetadata.CANCELLED if cancelled else JobMetadata.FAILED
-        operation.error.CopyFrom(to_status(error))
-    operation.metadata.Pack(metadata)
-    operation.done = True
+    def _end(self, operation: Operation, outcome: Message | PellucidError) -> None:
+        """The first outcome stands."""
+        with self._ending:
+            if operation.done:
+                return
+            metadata = JobMetadata.FromString(operation.metadata.value)
+            if isinstance(outcome, PellucidError):
+                cancelled = isinstance(outcome, CancelledError)
+                metadata.state = JobMetadata.CANCELLED if cancelled else JobMetadata.FAILED
+                operation.error.CopyFrom(to_status(outcome))
+            else:
+                metadata.state, metadata.progress = JobMetadata.SUCCEEDED, 1
+                operation.response.Pack(outcome)
+            operation.metadata.Pack(metadata)
+            operation.done = True
+            del self._unfinished[operation.name]

@@ -9,7 +9,8 @@ from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.message import Message
 
 from pellucid.api import Host
-from pellucid.client.calls import Calls, Job
+from pellucid.client.calls import Calls
+from pellucid.client.job import Job
 from pellucid.client.notebook import draw_in_notebooks
 from pellucid.v1.jobs_pb2 import GetStatusRequest, GetStatusResponse
 from pellucid.v1.jobs_pb2_grpc import StatusServiceStub

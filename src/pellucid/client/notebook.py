@@ -7,7 +7,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from pellucid.notebook import Probability, as_text, html_table
+from pellucid.notebook import ROWS_SHOWN, Probability, as_text, html_table
 
 _PICTURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg"}
 
@@ -18,6 +18,7 @@ def draw_in_notebooks(generated: Any) -> None:
         module = sys.modules[generated.__module__.removesuffix("_grpc")]
         for name in module.DESCRIPTOR.message_types_by_name:
             getattr(module, name)._repr_html_ = message_html
+            getattr(module, name)._repr_pretty_ = _print_briefly
 
 
 def message_html(message: Message) -> str:
@@ -32,6 +33,11 @@ def message_html(message: Message) -> str:
         else:
             facts.append((name, _cell(name, value)))
     return "".join([*pictures, html_table((), facts), *lists])
+
+
+def _print_briefly(message: Message, printer: Any, is_cycle: bool) -> None:
+    """A notebook saves text beside each view, and a message's own spells out every byte."""
+    printer.text(f"<{message.DESCRIPTOR.name}: {_cell(None, message)}>")
 
 
 def _fields(message: Message) -> Iterator[tuple[str, Any]]:
@@ -62,7 +68,8 @@ def _cell(name: object, value: Any) -> object:
         pairs = _fields(value) if isinstance(value, Message) else sorted(value.items())
         return ", ".join(f"{key}: {as_text(_cell(key, part))}" for key, part in pairs)
     if _is_list(value):
-        return ", ".join(as_text(_cell(name, item)) for item in value)
+        shown = ", ".join(as_text(_cell(name, item)) for item in value[:ROWS_SHOWN])
+        return f"{shown}, ..." if len(value) > ROWS_SHOWN else shown
     return value
 
 

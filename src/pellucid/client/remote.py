@@ -12,12 +12,11 @@ from typing import Any
 import grpc
 from google.longrunning import operations_proto_pb2 as operations
 from google.longrunning.operations_pb2_grpc import OperationsStub
-from google.protobuf.duration_pb2 import Duration
 from google.rpc import status_pb2
 
 from pellucid.api import CHUNK_BYTES, HOSTS, SERVICES, Host
 from pellucid.client.channel import Channel
-from pellucid.client.connection import addresses, open_channel
+from pellucid.client.connection import Connections
 from pellucid.errors import PellucidError, UnavailableError
 from pellucid.logs import caller
 from pellucid.progress import Progress, silent
@@ -36,8 +35,7 @@ _QUIET_WAIT_SECONDS = 20
 
 class RemoteChannel(Channel):
     def __init__(self, settings: Settings, timeout: float | None) -> None:
-        self.addresses = addresses(settings)
-        self._channels = {host: open_channel(at, settings) for host, at in self.addresses.items()}
+        self._connections = Connections(settings)
         self._timeout = timeout
         token = settings.admin_token or settings.token
         self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
@@ -46,9 +44,9 @@ class RemoteChannel(Channel):
 
     def unary_unary(self, path: str, **codecs: Any) -> Callable[[Any], Any]:
         host = self._host_of(path)
-        rpc = self._channels[host].unary_unary(path, **codecs)
 
         def call(request: Any) -> Any:
+            rpc = self._connections.rpc(host, "unary_unary", path, codecs)
             try:
                 return rpc(request, self._timeout, self._call_metadata())
             except grpc.RpcError as error:
@@ -58,14 +56,18 @@ class RemoteChannel(Channel):
 
     def unary_stream(self, path: str, **codecs: Any) -> Callable[[Any], Any]:
         host = self._host_of(path)
-        rpc = self._channels[host].unary_stream(path, **codecs)
-        return lambda request: self._responses(rpc, request, host, [])
+
+        def call(request: Any) -> Iterator[Any]:
+            rpc = self._connections.rpc(host, "unary_stream", path, codecs)
+            return self._responses(rpc, request, host, [])
+
+        return call
 
     def stream_stream(self, path: str, **codecs: Any) -> Callable[[Any], Any]:
         host = self._host_of(path)
-        rpc = self._channels[host].stream_stream(path, **codecs)
 
         def call(requests: Iterator[Any]) -> Iterator[Any]:
+            rpc = self._connections.rpc(host, "stream_stream", path, codecs)
             failures: list[Exception] = []
             return self._responses(rpc, _guarded(requests, failures), host, failures)
 
@@ -114,9 +116,10 @@ class RemoteChannel(Channel):
         step = min(step, (self._timeout or math.inf) / 2)
         while not operation.done:
             left = max(end - time.monotonic(), 0.001)
-            request = operations.WaitOperationRequest(name=operation.name, timeout=Duration())
+            request = operations.WaitOperationRequest(name=operation.name)
             request.timeout.FromMicroseconds(round(min(step, left) * 1e6))
-            operation = retrying(OUTAGE_SECONDS)(self._operations.WaitOperation, request)
+            patiently = retrying(min(OUTAGE_SECONDS, left))
+            operation = patiently(self._operations.WaitOperation, request)
             job = JobMetadata.FromString(operation.metadata.value)
             waiting = "waiting for a worker" if job.state == JobMetadata.QUEUED else ""
             preview = (lambda job=job: job.preview) if job.preview else None
@@ -132,8 +135,7 @@ class RemoteChannel(Channel):
         self._operations.CancelOperation(operations.CancelOperationRequest(name=operation.name))
 
     def close(self) -> None:
-        for channel in self._channels.values():
-            channel.close()
+        self._connections.close()
 
     def _use_shared(self, host: Host) -> None:
         self._shared = host
@@ -166,8 +168,9 @@ class RemoteChannel(Channel):
         if details := dict(error.trailing_metadata() or ()).get("grpc-status-details-bin"):
             return from_status(status_pb2.Status.FromString(details))
         if error.code() == grpc.StatusCode.UNAVAILABLE:
+            address = self._connections.addresses[host]
             return UnavailableError(
-                f"The {host} service at {self.addresses[host]} cannot be reached. Start it with "
+                f"The {host} service at {address} cannot be reached. Start it with "
                 "`pellucid up`, or check PELLUCID_ADDRESS and the TLS settings."
             )
         return from_status(status_pb2.Status(code=error.code().value[0], message=error.details()))
