@@ -3,6 +3,8 @@
 python -m benchmarks.synthesis [speed|steps|memory|classes] [resnet18|resnet50|vgg16]...
 """
 
+import functools
+import math
 import subprocess
 import sys
 import time
@@ -17,11 +19,10 @@ from PIL import Image
 from benchmarks.harness import print_table, race
 from pellucid.explain.synthesis import dream, maximize, stylize
 from pellucid.explain.synthesis.canvas import from_photo, pyramid
-from pellucid.explain.synthesis.dreaming import DEPTH, DreamLoss
+from pellucid.explain.synthesis.dreaming import DreamLoss, dream_layers
 from pellucid.explain.synthesis.options import Dream, Stylize
-from pellucid.explain.synthesis.style import choose_layers
+from pellucid.explain.synthesis.style import style_layers
 from pellucid.explain.synthesis.style_loss import StyleLoss
-from pellucid.explain.synthesis.survey import survey
 from pellucid.explain.synthesis.trunk import Trunk
 from pellucid.vision import Model, load_model
 
@@ -33,6 +34,7 @@ NETWORKS = {
 }
 # PyTorch's steps: an octave's for DeepDream, and all of style transfer's.
 PEER_STEPS = {"resnet18": (10, 40), "resnet50": (10, 24), "vgg16": (6, 16)}
+BOLD_LEVELS = (3, 6)  # Two and four times DeepDream's usual step.
 CLASSES = range(0, 1000, 100)
 Row = Sequence[object]
 
@@ -55,8 +57,8 @@ class Contest:
 
         self.model, self.photos = model_named(name), pictures(SIDE)
         self.tensors = [tensor_of(photo) for photo in self.photos]
-        self.dreaming = Trunk(self.model, [survey(self.model).at_depth(DEPTH)])
-        self.styling = Trunk(self.model, choose_layers(self.model, Stylize()))
+        self.dreaming = Trunk(self.model, dream_layers(self.model, Dream()))
+        self.styling = Trunk(self.model, style_layers(self.model, Stylize()))
         self.features = peer.Features(NETWORKS[name], self.dreaming.names)
         self.loss = peer.StyleLoss(peer.Features(NETWORKS[name], self.styling.names), *self.tensors)
 
@@ -78,6 +80,17 @@ def unbuilt(model: Model, serial: int) -> Model:
     return model.with_card({"std": [std + serial * 1e-12 for std in model.card.std]})
 
 
+def until(
+    goal: float, run: Callable[[int], Any], loss: Callable[[Any], float], steps: int
+) -> tuple[int, float, float]:
+    """The fewest steps, from `steps` up, that bring the loss to `goal`; its size; their time."""
+    while True:
+        seconds, picture = timed(functools.partial(run, steps))
+        if (reached := loss(picture)) <= goal:
+            return steps, abs(reached), seconds
+        steps += 1
+
+
 def speed(name: str) -> Iterator[Row]:
     """PyTorch runs first. Ours then runs with more and more steps, until it does as well.
 
@@ -85,34 +98,34 @@ def speed(name: str) -> Iterator[Row]:
     """
     from benchmarks.peers import torch_synthesis as peer
 
-    each, plan, steps = Contest(name), Dream(), PEER_STEPS[name]
+    each, plan, (dream_steps, style_steps) = Contest(name), Dream(), PEER_STEPS[name]
     octaves = pyramid((SIDE, SIDE), plan.octaves, plan.octave_scale)
-    methods: dict[str, tuple[Callable[..., Any], ...]] = {
-        "DeepDream": (
-            lambda: peer.dream(each.features, each.tensors[0], octaves, steps[0]),
-            lambda count: dream(unbuilt(each.model, count), each.photos[0], steps=count),
-            lambda picture: -peer.dream_objective(each.features, picture),
-        ),
-        "style transfer": (
-            lambda: peer.stylize(each.loss, each.tensors[0], steps[1]),
-            lambda count: stylize(each.model, *each.photos, steps=count),
-            each.loss,
-        ),
-    }
-    for (method, (theirs, ours, score)), their_steps in zip(methods.items(), steps, strict=True):
-        their_time, picture = timed(theirs)
-        goal = float(score(picture))
-        first = their_steps * (0.7 if method == "DeepDream" else 0.15)
-        for count in sorted({round(first * 1.2**tries) for tries in range(10)}):
-            our_time, made = timed(lambda ours=ours, count=count: ours(count))
-            if (reached := float(score(tensor_of(made.image)))) <= goal:
-                break
-        ratio = their_time / our_time if reached <= goal else "not reached"
-        theirs_did = their_steps, abs(goal), their_time
-        yield name, method, *theirs_did, count, abs(reached), our_time, ratio
-        if method == "DeepDream" and reached <= goal:  # Its graph serves any later photo.
-            again, _ = timed(lambda ours=ours, count=count: ours(count))
-            yield name, "again", *theirs_did, count, abs(reached), again, their_time / again
+    their_dream = functools.partial(peer.dream, each.features, each.tensors[0], octaves)
+
+    def dream_loss(picture: Any) -> float:
+        return -peer.dream_score(each.features, picture)
+
+    def our_dream(steps: int) -> Any:
+        return tensor_of(dream(unbuilt(each.model, steps), each.photos[0], steps=steps).image)
+
+    def our_style(steps: int) -> Any:
+        return tensor_of(stylize(each.model, *each.photos, steps=steps).image)
+
+    def row(method: str, theirs: tuple[int, float, float], ours: tuple[int, float, float]) -> Row:
+        return name, method, *theirs, *ours, theirs[-1] / ours[-1]
+
+    their_dream(1)  # PyTorch prepares its kernels for each size.
+    theirs = until(0, their_dream, dream_loss, dream_steps)
+    ours = until(-theirs[1], our_dream, dream_loss, dream_steps // 2 - 1)
+    yield row("DeepDream", theirs, ours)
+    bolder = (functools.partial(their_dream, levels=levels) for levels in BOLD_LEVELS)
+    tuned = (until(-theirs[1], run, dream_loss, dream_steps // 2) for run in bolder)
+    yield row("DeepDream, longer steps", min(tuned, key=lambda found: found[-1]), ours)
+
+    their_style = functools.partial(peer.stylize, each.loss, each.tensors[0])
+    theirs = until(math.inf, their_style, lambda x: float(each.loss(x)), style_steps)
+    ours = until(theirs[1], our_style, lambda x: float(each.loss(x)), style_steps // 5)
+    yield row("style transfer", theirs, ours)
 
 
 def one_step(name: str) -> Iterator[Row]:

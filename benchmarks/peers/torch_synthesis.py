@@ -16,7 +16,7 @@ from pellucid.explain.synthesis.style_loss import CONTENT_UNIT, SMOOTHNESS_UNIT
 
 _MEAN = torch.tensor([0.485, 0.456, 0.406])[:, None, None]
 _STD = torch.tensor([0.229, 0.224, 0.225])[:, None, None]
-_DREAM_STEP = 1.5 / 255  # As in Mordvintsev's notebook.
+_SHIFTS = ((0, 0), (5, 11), (2, 1), (7, 6))
 
 
 class Features:
@@ -40,10 +40,20 @@ def dream_objective(features: Features, picture: torch.Tensor) -> torch.Tensor:
     return sum(layer.square().sum() for layer in features(picture)) / picture[0].numel()
 
 
+def dream_score(features: Features, picture: torch.Tensor) -> float:
+    """The objective's mean over some crops, so that fitting the network's strides gains nothing."""
+    crops = (picture[:, down : down - 16, across : across - 16] for down, across in _SHIFTS)
+    return sum(float(dream_objective(features, crop)) for crop in crops) / len(_SHIFTS)
+
+
 def dream(
-    features: Features, photo: torch.Tensor, octaves: Sequence[tuple[int, int]], steps: int
+    features: Features,
+    photo: torch.Tensor,
+    octaves: Sequence[tuple[int, int]],
+    steps: int,
+    levels: float = 1.5,
 ) -> torch.Tensor:
-    """Normalised gradient ascent on the pixels, with jitter."""
+    """Normalised gradient ascent on the pixels, with jitter. The defaults are Mordvintsev's."""
     torch.manual_seed(0)
     detail = torch.zeros_like(photo)
     for size in octaves:
@@ -52,7 +62,7 @@ def dream(
         for _ in range(steps):
             shifted = picture.requires_grad_().roll(torch.randint(-32, 33, (2,)).tolist(), (1, 2))
             (slope,) = torch.autograd.grad(dream_objective(features, shifted), picture)
-            picture = (picture.detach() + _DREAM_STEP * slope / slope.abs().mean()).clamp(0, 1)
+            picture = (picture.detach() + levels / 255 * slope / slope.abs().mean()).clamp(0, 1)
         detail = picture - plain
     return picture
 

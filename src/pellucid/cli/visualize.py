@@ -18,11 +18,11 @@ from pellucid.cli.options import (
     together,
 )
 from pellucid.cli.output import note, print_json, print_table, say, to_dict, write_file
-from pellucid.cli.photo_commands import destinations, expand_folders, images_argument
+from pellucid.cli.photo_commands import expand_folders, images_argument, spare_photos
 from pellucid.client import Client
 from pellucid.v1.synthesis_pb2 import SynthesisResponse
+from pellucid.vision.paths import format_for
 
-_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 _MOST_TABLE_ROWS = 24
 
 
@@ -163,9 +163,9 @@ def make(
             if detach
             else "Say where the picture goes, as in -o out.png."
         )
-    _check_suffix(output)
-    for photo in inputs:
-        destinations(output, [photo], "")  # Refuses to write over it.
+    if output:
+        format_for(output.suffix)
+    spare_photos(inputs, output)
     client = Client.for_model(model)
     if made := finish(getattr(client, call)(model, **options), detach, as_json):
         present_job(client, made.message, as_json=as_json, output=output, values=None)
@@ -181,7 +181,6 @@ def present_job(
 ) -> None:
     if values:
         raise click.UsageError("This job has a picture and no values. Use -o.")
-    _check_suffix(output)
     if output:
         write_file(output, _encoded(response.png, output.suffix))
     if as_json:
@@ -197,13 +196,8 @@ def present_job(
         raise SystemExit(1)
 
 
-def _check_suffix(output: Path | None) -> None:
-    if output and output.suffix.lower() not in _SUFFIXES:
-        raise click.UsageError(f"Cannot write a picture as {output}. Use .png, .jpg or .webp.")
-
-
 def _encoded(png: bytes, suffix: str) -> bytes:
-    if suffix.lower() == ".png":
+    if format_for(suffix) == "PNG":
         return png
     from pellucid.vision.images import encode_image, read_image
 

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pellucid.client.calls import Calls, Job, Source
+from pellucid.client.calls import Calls
+from pellucid.client.job import Job
+from pellucid.client.sources import Source
 from pellucid.errors import InvalidInputError, suggest
 from pellucid.v1 import synthesis_pb2 as pb
 from pellucid.v1.synthesis_pb2_grpc import SynthesisServiceStub

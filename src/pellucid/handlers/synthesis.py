@@ -1,5 +1,6 @@
 """Feature visualisation, DeepDream and style transfer, as jobs."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -49,8 +50,8 @@ class SynthesisHandler(Handler):
     def find_top_patches(
         self, request: pb.FindTopPatchesRequest, progress: Progress
     ) -> pb.SynthesisResponse:
-        photos, read = request.images, self.context.read
-        return self._run(synthesis.top_patches, request, photos, read=read, progress=progress)
+        photos = [functools.partial(self.context.read, image) for image in request.images]
+        return self._run(synthesis.top_patches, request, photos, progress=progress)
 
     def admit_maximize(self, request: pb.MaximizeRequest) -> Queue:
         _check(options.Maximize, request)

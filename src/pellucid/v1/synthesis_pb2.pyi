@@ -300,9 +300,9 @@ class DreamRequest(_message.Message):
     octave_scale: _builtins.float
     """How much larger each is than the last. The default is 1.4."""
     steps: _builtins.int
-    """Steps at each octave. The default is 12."""
+    """Steps at each octave. One that does not fill its tiles takes fewer. The default is 8."""
     learning_rate: _builtins.float
-    """Adam's step. The default is 0.14."""
+    """Adam's step. The default is 0.22."""
     tile: _builtins.int
     """The longest side that the network sees at once. The default is 256."""
     seed: _builtins.int

@@ -59,7 +59,7 @@ def test_a_patch_is_placed_in_the_photo_at_its_own_size(model):
 def test_memory_does_not_grow_with_the_photos(model):
     def peak(count):
         tracemalloc.start()
-        top_patches(model, range(count), read=lambda _: np.full((64, 64, 3), 9, np.uint8), top=1)
+        top_patches(model, [lambda: np.full((64, 64, 3), 9, np.uint8)] * count, top=1)
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most

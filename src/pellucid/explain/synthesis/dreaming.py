@@ -1,13 +1,14 @@
 """DeepDream: amplifying whatever some layers already see in a photo."""
 
+import itertools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from pellucid.autodiff import gradient, placeholder, stop_gradient
 from pellucid.explain.graphs import Program, cached
+from pellucid.explain.layers import FeatureMap
 from pellucid.explain.options import check_options
 from pellucid.explain.synthesis import tiles
 from pellucid.explain.synthesis.canvas import (
@@ -23,17 +24,20 @@ from pellucid.explain.synthesis.optimizer import Run, adam, optimize, split_prog
 from pellucid.explain.synthesis.options import Dream
 from pellucid.explain.synthesis.result import Synthesis
 from pellucid.explain.synthesis.survey import survey
+from pellucid.explain.synthesis.tiles import Report
 from pellucid.explain.synthesis.trunk import Trunk, picture_shape, program
 from pellucid.progress import Progress, silent
 from pellucid.vision import Model
 from pellucid.vision.geometry import Size
 from pellucid.vision.images import ImageSource, Photo
 
-DEPTH = 0.7
-_DECAY = 0.8
-_MOMENTUM = 0.5
-_FADE = 32
-_LONGEST_WAVE = 32
+_DEPTH = 0.7
+_DECAY = 0.9
+_LONGEST_WAVE = 20
+_MOMENTUM = 0.3
+_POOLED_WAVES = 5
+_FADE = 12
+_EVENED_SIDE, _EVENED_FLOOR = 33, 0.1
 
 
 def dream(
@@ -47,35 +51,51 @@ def dream(
     photo = Photo(image)
     size = fitted(photo.size, plan.size)
     decoded = photo.decode(size)
-    trunk = Trunk(model, survey(model, plan.layers).choose(plan.depth, DEPTH))
+    trunk = Trunk(model, dream_layers(model, plan))
     octaves = pyramid(size, plan.octaves, plan.octave_scale)
     loss = DreamLoss(trunk, octaves[-1], plan.tile, np.random.default_rng(plan.seed))
+
+    def evened_loss(picture: Floats, report: Report) -> tuple[float, Floats]:
+        value, slope = loss(picture, report)
+        return value, _evened(slope)
+
     stages = split_progress(progress, [height * width for height, width in octaves])
     detail = np.zeros((3, *octaves[0]), np.float32)
     for number, (octave, stage) in enumerate(zip(octaves, stages, strict=True), 1):
         # Only what was dreamt is enlarged, so the photo stays sharp.
         plain = from_photo(decoded, octave)
         canvas = Canvas(plain + resized(detail, octave), _DECAY, _LONGEST_WAVE)
-        run = Run(canvas, loss, adam(canvas.blank(), plan.learning_rate, momentum=_MOMENTUM))
-        optimize([run], plan.steps, stage, f"octave {number} of {len(octaves)}, ")
+        # An octave too small to fill its tiles takes fewer, longer steps.
+        steps = math.ceil(plan.steps * min(math.prod(octave) / loss.least_pixels, 1))
+        rate = plan.learning_rate * math.sqrt(plan.steps / steps)
+        search = adam(canvas.blank(), rate, momentum=_MOMENTUM, pooled=_POOLED_WAVES)
+        run = Run(canvas, evened_loss, search)
+        optimize([run], steps, stage, f"octave {number} of {len(octaves)}, ")
         picture = run.picture()
         detail = picture - plain
     return Synthesis(to_pixels(resized(picture, size)), trunk.names, objective=-run.values[-1])
 
 
+def dream_layers(model: Model, plan: Dream) -> list[FeatureMap]:
+    return survey(model, plan.layers).choose(plan.depth, _DEPTH)
+
+
 class DreamLoss:
     """Minus the sum of squared activations, over the number of pixels, for pictures up to `size`.
 
-    One graph, for one size of tile, serves every octave. With `random`, each call shifts the
-    picture round by another amount, so that neither the tiles' seams nor the network's strides
-    show, and takes only as many tiles as the picture has room for.
+    One graph, for one size of tile, serves every octave, and a call costs as much as
+    `least_pixels` would or more. With `random`, each call shifts the picture round by another
+    amount, so that neither the tiles' seams nor the network's strides show, and takes only as many
+    pairs of tiles as the picture has room for.
     """
 
     def __init__(
         self, trunk: Trunk, size: Size, tile: int, random: np.random.Generator | None = None
     ) -> None:
         self._tile, self._random = (min(size[0], tile), min(size[1], tile)), random
+        self._calls = itertools.count()
         tiled = self._tile != size
+        self.least_pixels = math.prod(self._tile) * (2 if tiled else 1)
         # The gradient is steepest against a tile's edge, where it would draw a line.
         self._fade = tiles.fade(self._tile, _FADE if random else 1)
 
@@ -89,9 +109,9 @@ class DreamLoss:
 
         self._program = cached((trunk.key, "dream", self._tile, tiled), build)
 
-    def __call__(self, picture: Floats, report: Callable[[], None]) -> tuple[float, Floats]:
+    def __call__(self, picture: Floats, report: Report) -> tuple[float, Floats]:
         _, height, width = picture.shape
-        shift = self._random.integers((height, width)) if self._random else np.zeros(2, int)
+        shift = self._next_shift(height, width)
         shifted = tiles.filled(np.roll(picture, shift, (1, 2)), self._tile, "wrap")
         windows = tiles.windows(shifted.shape[1:], self._tile)
         if self._random:
@@ -106,9 +126,15 @@ class DreamLoss:
             total += float(result["total"])
             half[window] += result["half"][0] * self._fade
         pixels = len(windows) * math.prod(self._tile)
-        return -total / pixels, np.roll(
-            _folded(half, height, width) * (-2 / pixels), -shift, (1, 2)
-        )
+        slope = _folded(half, height, width) * (-2 / pixels)
+        return -total / pixels, np.roll(slope, (-shift[0], -shift[1]), (1, 2))
+
+    def _next_shift(self, height: int, width: int) -> tuple[int, int]:
+        """Random, but for its last bits, which cycle so that a few steps meet every alignment."""
+        if not self._random:
+            return 0, 0
+        call, (down, across) = next(self._calls), self._random.integers((height, width)) // 4 * 4
+        return down + call % 4, across + call * 3 // 2 % 4
 
 
 def _folded(slope: Floats, height: int, width: int) -> Floats:
@@ -117,3 +143,12 @@ def _folded(slope: Floats, height: int, width: int) -> Floats:
         return slope
     whole = np.pad(slope, [(0, 0), (0, -slope.shape[1] % height), (0, -slope.shape[2] % width)])
     return np.asarray(whole.reshape(3, -1, height, whole.shape[2] // width, width).sum((1, 3)))
+
+
+def _evened(slope: Floats) -> Floats:
+    """About as steep everywhere. Otherwise a few spots burn out while the rest hardly moves."""
+    from scipy import ndimage
+
+    energy = ndimage.uniform_filter(np.square(slope / (np.ptp(slope) or 1)).sum(0), _EVENED_SIDE)
+    evened: Floats = slope / np.sqrt(energy + _EVENED_FLOOR * (energy.mean() or 1))
+    return evened

@@ -1,6 +1,5 @@
 """Sheets of the first layer's kernels, and of any layer's feature maps."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from pellucid.explain.synthesis.result import Panel, Synthesis
 from pellucid.explain.synthesis.survey import check_channels, survey
 from pellucid.vision import Model
 from pellucid.vision.images import ImageSource
-from pellucid.vision.inspection import input_shape, layer_features
+from pellucid.vision.inspection import channel_tile, input_shape, layer_features, liveliest_channels
 
 _MAPS_DEPTH = 0.25
 _DEFAULT_FILTERS, _DEFAULT_MAPS = 128, 32
@@ -51,16 +50,10 @@ def draw_feature_maps(model: Model, image: ImageSource, **options: Any) -> Synth
     plan = check_options(plans.FeatureMaps, options)
     (layer,) = survey(model, [plan.layer]).choose(plan.depth, _MAPS_DEPTH)
     planes = feature_planes(model, image, layer)
-    liveliest = np.argsort(-planes.std(axis=(1, 2)), kind="stable")[:_DEFAULT_MAPS]
-    channels: Sequence[int] = plan.channels or sorted(liveliest.tolist())
+    channels = plan.channels or liveliest_channels(planes, _DEFAULT_MAPS)
     check_channels(channels, layer.channels, layer.name)
-    tiles, panels = [], []
-    for channel in channels:
-        low, high = float(planes[channel].min()), float(planes[channel].max())
-        levels = (planes[channel] - low) * (255 / max(high - low, 1e-30))
-        caption = f"channel {channel}\n{low:.3g} to {high:.3g}"
-        tiles.append((Image.fromarray(levels.round().astype(np.uint8)), caption))
-        panels.append(Panel(f"channel {channel}", channel, high))
+    tiles = [channel_tile(planes, channel) for channel in channels]
+    panels = [Panel(f"channel {n}", n, float(planes[n].max())) for n in channels]
     return Synthesis(np.array(contact_sheet(tiles, _MAP_SIDE)), [layer.name], panels)
 
 

@@ -17,10 +17,12 @@ from pellucid.explain.synthesis.optimizer import Loss, Run, adam, optimize, spli
 from pellucid.explain.synthesis.options import Maximize
 from pellucid.explain.synthesis.result import Panel, Synthesis
 from pellucid.explain.synthesis.survey import check_channels, native_graph, survey
+from pellucid.explain.synthesis.tiles import Report
 from pellucid.explain.synthesis.trunk import Trunk, on_picture, picture_shape, program
 from pellucid.progress import Progress, silent
 from pellucid.threads import budget
 from pellucid.vision import Model
+from pellucid.vision.drawing import short_label
 from pellucid.vision.geometry import Size
 from pellucid.vision.images import Pixels
 from pellucid.vision.inspection import inspect
@@ -100,7 +102,7 @@ class Response:
         """Without `random`, the network sees the picture as it is."""
         view = self.views(aim, random)
 
-        def evaluate(picture: Floats, _: Callable[[], None]) -> tuple[float, Floats]:
+        def evaluate(picture: Floats, _: Report) -> tuple[float, Floats]:
             found = self._program({"image": picture[None], "grid": view(), "weights": aim.weights})
             return float(found["loss"]), found["gradient"][0]
 
@@ -146,7 +148,7 @@ def _classes(model: Model, plan: Maximize) -> tuple[Response, list[Aim]]:
     for index in indices:
         weights = np.zeros(response.shape, np.float32)
         weights.flat[0 if card.two_sided else index] = -1 if card.two_sided and not index else 1
-        aims.append(Aim(card.label(index).split(",")[0], index, weights, jitter))
+        aims.append(Aim(short_label(card.label(index)), index, weights, jitter))
     return response, aims
 
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from pellucid.errors import InvalidInputError
 from pellucid.explain.synthesis.canvas import Canvas, Floats, preview_of
-from pellucid.explain.synthesis.tiles import each
+from pellucid.explain.synthesis.tiles import Report, each
 from pellucid.progress import Progress, part_of
 
-Loss: TypeAlias = Callable[[Floats, Callable[[], None]], tuple[float, Floats]]
-"""A picture's loss and gradient. A long one calls its second argument, which raises to stop it."""
+Loss: TypeAlias = Callable[[Floats, Report], tuple[float, Floats]]
+"""A picture's loss and gradient."""
 
 Search: TypeAlias = Generator[tuple[Floats, Floats], tuple[float, Floats], None]
 """Yields the parameters to try and the best so far, and is sent the first's loss and gradient."""
@@ -36,7 +36,7 @@ class Run:
         self._try(*next(search))
         self.values: list[float] = []
 
-    def step(self, report: Callable[[], None]) -> None:
+    def step(self, report: Report) -> None:
         value, gradient = self._loss(self.trial, report)
         if not math.isfinite(value + gradient.sum()):
             raise InvalidInputError(
@@ -69,15 +69,23 @@ def split_progress(progress: Progress, costs: list[int]) -> list[Progress]:
     return [part_of(progress, start, stop) for start, stop in itertools.pairwise(ends)]
 
 
-def adam(parameters: Floats, rate: float, steps: float = math.inf, momentum: float = 0.9) -> Search:
-    """Given `steps`, it slows over the last of them, so that the picture settles."""
+def adam(
+    parameters: Floats, rate: float, steps: float = math.inf, momentum: float = 0.9, pooled: int = 1
+) -> Search:
+    """Given `steps`, it slows over the last of them, so that the picture settles.
+
+    A few steps say little of a parameter's scale, so `pooled` x `pooled` waves can share one.
+    """
+    from scipy import ndimage
+
     mean, square = np.zeros_like(parameters), np.zeros_like(parameters)
     for step in itertools.count(1):
         _, gradient = yield parameters, parameters
         # At unit length, steps keep their size while the activations grow by orders of magnitude.
         gradient /= max(math.sqrt(_dot(gradient, gradient)), 1e-30)
         mean += (1 - momentum) * (gradient - mean)
-        square += (1 - _SQUARE_DECAY) * (gradient * gradient - square)
+        energy = ndimage.uniform_filter(gradient * gradient, (1, pooled, 2 * pooled - 1))
+        square += (1 - _SQUARE_DECAY) * (np.abs(energy) - square)
         unbiased = math.sqrt(1 - _SQUARE_DECAY**step) / (1 - momentum**step)
         settling = min((1 - (step - 1) / steps) / _SETTLING_SHARE, 1)
         parameters -= (rate * unbiased * settling) * mean / (np.sqrt(square) + 1e-12)

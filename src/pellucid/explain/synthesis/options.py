@@ -105,8 +105,8 @@ class Dream(Struct, frozen=True):
     size: Side = 2_048
     octaves: Annotated[int, Meta(ge=1, le=12)] = 4
     octave_scale: Annotated[float, Meta(ge=1.1, le=4)] = 1.4
-    steps: Count = 12
-    learning_rate: Rate = 0.14
+    steps: Count = 8
+    learning_rate: Rate = 0.22
     tile: Tile = 256
     seed: Seed = 0
 

@@ -42,16 +42,15 @@ def check_photo_count(count: int) -> None:
 
 def top_patches(
     model: Model,
-    photos: Sequence[Any],
+    photos: Sequence[ImageSource | Callable[[], ImageSource]],
     *,
-    read: Callable[[Any], ImageSource] = lambda photo: photo,
     progress: Progress = silent,
     **options: Any,
 ) -> Synthesis:
     """A row for each channel, of its `top` patches: at most one a photo, strongest first.
 
-    `read` turns an item of `photos` into an image. Only the best places so far are kept, and
-    their photos are read again at the end. `options.Patches` has the options.
+    A photo may be a function that fetches it. Only the best places so far are kept, and their
+    photos are read again at the end. `options.Patches` has the options.
     """
     plan = check_options(Patches, options)
     check_photo_count(len(photos))
@@ -65,9 +64,13 @@ def top_patches(
             "there are no patches to cut. Name a convolutional layer."
         )
 
+    def read(index: int) -> ImageSource:
+        photo = photos[index]
+        return photo() if callable(photo) else photo
+
     def peaks(index: int) -> list[_Peak] | PellucidError:
         try:
-            planes = feature_planes(model, read(photos[index]), layer)[channels]
+            planes = feature_planes(model, read(index), layer)[channels]
         except (InvalidInputError, LimitExceededError) as error:
             return error
         return [_Peak(float(p.max()), -index, *divmod(int(p.argmax()), p.shape[1])) for p in planes]
@@ -86,7 +89,7 @@ def top_patches(
 
     def cut(winner: tuple[int, _Peak]) -> tuple[Image.Image, Panel]:
         channel, peak = winner
-        photo = Photo(read(photos[-peak.earliness]))
+        photo = Photo(read(-peak.earliness))
         box = _box(fields, peak, model.place(*photo.size))
         patch = photo.decode().crop(box)
         patch.thumbnail((_SIDE, _SIDE))

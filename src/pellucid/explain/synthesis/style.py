@@ -55,7 +55,7 @@ def stylize(
     photo = Photo(image)
     size = fitted(photo.size, plan.size)
     content, painting = photo.decode(size), Photo(style).decode()
-    trunk = Trunk(model, choose_layers(model, plan))
+    trunk = Trunk(model, style_layers(model, plan))
     count = plan.scales or 1 + max(round(math.log2(max(size) / _COARSEST_SIDE)), 0)
     scales = pyramid(size, count, 2)
     # Coarse steps are cheap, and do most of the work.
@@ -91,7 +91,7 @@ def stylize(
     return Synthesis(to_pixels(resized(picture, size)), trunk.names, objective=lowest)
 
 
-def choose_layers(model: Model, plan: Stylize) -> list[FeatureMap]:
+def style_layers(model: Model, plan: Stylize) -> list[FeatureMap]:
     """The content's layer, then the style's. On VGG the defaults are those of Gatys et al."""
     found = survey(model, [plan.content_layer, *plan.style_layers])
     content = found.named.get(plan.content_layer) or found.stages(_CONTENT_STRIDE)[-1][:2][-1]

@@ -1,6 +1,6 @@
 """The loss of style transfer, on pictures of any size in bounded memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from pellucid.autodiff import Tensor, constant, gradient, op, placeholder, stop_
 from pellucid.explain.synthesis import tiles
 from pellucid.explain.synthesis.canvas import Floats
 from pellucid.explain.synthesis.options import Stylize
+from pellucid.explain.synthesis.tiles import Report
 from pellucid.explain.synthesis.trunk import Trunk, picture_shape, program
 from pellucid.vision.geometry import Size
 
@@ -16,7 +17,6 @@ OVERLAP = 48
 CONTENT_UNIT = 0.1
 SMOOTHNESS_UNIT = 0.3
 _TINY = 1e-12
-Report = Callable[[], None]
 Feeds = dict[str, Floats]
 
 

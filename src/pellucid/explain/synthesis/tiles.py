@@ -14,6 +14,8 @@ from pellucid.vision.geometry import Size
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Window = tuple[slice, slice, slice]
+Report = Callable[[], None]
+"""Called now and then by long work. It raises to stop it."""
 
 
 def tile_size(size: Size, most: int, overlap: int = 0) -> Size:
@@ -58,9 +60,7 @@ def filled(picture: Floats, tile: Size, mode: Literal["wrap", "symmetric"]) -> F
     return np.pad(picture, [(0, 0), (0, rows), (0, columns)], mode) if rows or columns else picture
 
 
-def each(
-    work: Callable[[Item], Result], items: Iterable[Item], report: Callable[[], None]
-) -> Iterator[Result]:
+def each(work: Callable[[Item], Result], items: Iterable[Item], report: Report) -> Iterator[Result]:
     """`work` on every item side by side, with a chance to be cancelled after each."""
     if len(items := list(items)) == 1:
         yield work(items[0])
