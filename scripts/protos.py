@@ -1,4 +1,4 @@
-"""Generate the stubs in src/pellucid/v1: `python -m scripts.protos [NAME...]`."""
+"""Generate the stubs in src/pellucid/v1: `python -m scripts.protos`."""
 
 import os
 import shutil
@@ -29,20 +29,19 @@ def stage_googleapis() -> None:
         shutil.copyfile(source, GOOGLEAPIS / name)
 
 
-def protoc(options: Sequence[str], names: Sequence[str] = ()) -> None:
-    """Run the compiler on the named protos, or on all of them."""
+def protoc(options: Sequence[str]) -> None:
+    """Run the compiler on every proto."""
     stage_googleapis()
     paths = sorted((PROTOS / "pellucid" / "v1").glob("*.proto"))
-    chosen = [str(path) for path in paths if not names or path.stem in names]
     plugins = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     compiler = [sys.executable, "-m", "grpc_tools.protoc", f"-I{PROTOS}", f"-I{GOOGLEAPIS}"]
-    subprocess.run([*compiler, *options, *chosen], check=True, env=os.environ | {"PATH": plugins})
+    subprocess.run([*compiler, *options, *paths], check=True, env=os.environ | {"PATH": plugins})
 
 
-def generate(destination: Path, names: Sequence[str] = ()) -> None:
+def generate(destination: Path) -> None:
     outputs = ("python_out=", "grpc_python_out=", "mypy_out=quiet:", "mypy_grpc_out=quiet:")
-    protoc([f"--{output}{destination}" for output in outputs], names)
+    protoc([f"--{output}{destination}" for output in outputs])
 
 
 if __name__ == "__main__":
-    generate(ROOT / "src", sys.argv[1:])
+    generate(ROOT / "src")

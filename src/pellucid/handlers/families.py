@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pellucid.api import Family
 from pellucid.cache import SizedCache
 from pellucid.errors import InvalidInputError, PellucidError
-from pellucid.handlers.context import Family, Loaded
+from pellucid.handlers.context import Loaded
 from pellucid.settings import Settings
 from pellucid.v1 import catalog_pb2
 from pellucid.v1.common_pb2 import File
@@ -81,16 +82,13 @@ def model_cache(settings: Settings) -> SizedCache[Any, Loaded[Any]]:
     def size_of(loaded: Loaded[Any]) -> int:
         if loaded.family == "vision":
             return loaded.model.network.nbytes
-        tables = sum(variable.table.nbytes for variable in _discrete_variables(loaded.model))
+        from pellucid.pgm.network import Network
+
+        variables = loaded.model.variables if isinstance(loaded.model, Network) else ()
+        tables = sum(variable.table.nbytes for variable in variables)
         return max(3 * tables, loaded.path.stat().st_size * _MEMORY_PER_FILE_BYTE)
 
     return SizedCache(settings.model_cache_mb * 2**20, size_of)
-
-
-def _discrete_variables(model: object) -> Any:
-    from pellucid.pgm.network import Network
-
-    return model.variables if isinstance(model, Network) else ()
 
 
 def wrong_family(reference: str, family: Family) -> InvalidInputError:

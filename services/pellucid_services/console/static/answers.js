@@ -6,11 +6,11 @@ import { bar, bytesOf, h, muted, percent, picture } from "./dom.js";
 const MAX_BOXES = 40;
 
 function choices(items, explain) {
-  const rows = items.map(({ label, value, target }, at) => bar(label, value, percent(value), () => pick(at, target)));
+  const rows = items.map(({ label, value }, at) => bar(label, value, percent(value), () => pick(at)));
   const marks = [];
-  function pick(at, target = items[at].target) {
+  function pick(at) {
     for (const group of [rows, marks]) group.forEach((element, other) => (element.ariaPressed = other === at));
-    return explain(target, items[at].label);
+    return explain(items[at].target, items[at].label);
   }
   return { list: rows.length ? h("div", { class: "answers" }, rows) : muted("Nothing was found."), marks, pick };
 }

@@ -58,10 +58,11 @@ export async function runJob(rpc, request, signal) {
 /** Every version in the catalog, each with its `reference`, the newest of a name first. */
 export async function listModels(signal) {
   const models = [];
-  for (let page_token = "", more = true; more; more = page_token) {
+  let page_token = "";
+  do {
     const page = await call("CatalogService/ListModels", { page_size: 1000, page_token }, signal);
     models.push(...page.models.map((model) => ({ ...model, reference: `${model.name}@${model.version}` })));
     page_token = page.next_page_token;
-  }
+  } while (page_token);
   return models.sort((a, b) => a.name.localeCompare(b.name) || b.version - a.version);
 }

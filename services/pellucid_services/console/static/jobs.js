@@ -13,15 +13,17 @@ export async function jobsView(page, signal) {
   show(page, queues, card("Jobs", empty, list));
   const rows = new Map(); // A row is changed in place, so that it keeps the keyboard's focus.
   while (!signal.aborted) {
-    const [{ operations }, status] = await Promise.all([
-      call("Operations/ListOperations", { page_size: SHOWN }, signal),
-      call("StatusService/GetStatus", {}, signal),
-    ]).catch((error) => [{ operations: null }, error]);
-    if (operations) {
+    try {
+      const [{ operations }, status] = await Promise.all([
+        call("Operations/ListOperations", { page_size: SHOWN }, signal),
+        call("StatusService/GetStatus", {}, signal),
+      ]);
       show(queues, status.queues.map(queueSummary));
       empty.hidden = operations.length > 0;
       await showJobs(list, rows, operations, signal);
-    } else show(queues, card("", muted(status.message)));
+    } catch (error) {
+      show(queues, card("", muted(error.message)));
+    }
     await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
   }
 }
@@ -31,14 +33,19 @@ const queueSummary = ({ name, running, queued, workers }) =>
 
 async function showJobs(list, rows, operations, signal) {
   for (const [name, row] of rows) {
-    if (!operations.some((job) => job.name === name)) rows.delete(name) && row.element.remove();
+    if (operations.some((job) => job.name === name)) continue;
+    rows.delete(name);
+    row.element.remove();
   }
   const detailed = await Promise.all(operations.map((job) =>
     job.metadata.state === "RUNNING" && job.metadata.queue === "long" // A list has no previews.
       ? call("Operations/GetOperation", { name: job.name }, signal).catch(() => job)
       : job));
-  for (const job of detailed.reverse()) {
-    if (!rows.has(job.name)) list.prepend(rows.set(job.name, jobRow(job)).get(job.name).element);
+  for (const [at, job] of detailed.entries()) {
+    if (!rows.has(job.name)) {
+      rows.set(job.name, jobRow(job));
+      list.insertBefore(rows.get(job.name).element, list.children[at] ?? null);
+    }
     rows.get(job.name).update(job);
   }
 }

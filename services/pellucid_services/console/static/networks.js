@@ -50,7 +50,7 @@ async function explore(model, body, signal, tools) {
     h("button", { onclick: diagram.fit }, "Fit"));
   show(body, h("div", { class: "columns" }, diagram.element,
     h("div", { class: "stack" }, card("Findings", findings), card("Why", why), paths.element)));
-  diagram.zoom(0);
+  diagram.fit();
   diagram.reveal(names[0]);
   await ask(given);
 

@@ -17,10 +17,14 @@ export async function visionView(page, signal, chosen) {
   if (models.some((model) => model.reference === chosen)) picker.value = chosen;
   const chooser = h("input", { name: "photo", type: "file", onchange: () => take(chooser.files[0]) });
   const results = h("div", { class: "stack" }, h("div", { class: "drop" }, "Drop a photo here, or choose one above."));
-  const ondrop = (event) => (event.preventDefault(), take(event.dataTransfer.files[0]));
   show(page, h("div", { class: "stack", ondrop, ondragover: (event) => event.preventDefault() },
     h("div", { class: "toolbar" }, field("Model", picker), field("Photo", chooser)), results));
   await answer();
+
+  function ondrop(event) {
+    event.preventDefault();
+    return take(event.dataTransfer.files[0]);
+  }
 
   async function take(file) {
     if (!file) return;

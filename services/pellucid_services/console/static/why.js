@@ -40,7 +40,8 @@ export function whyPanel({ model, image, url, signal }, methods) {
       .then(({ drawn, about }) => {
         if (!method) {
           boxes.find((box) => box.value === about.method).checked = true;
-          figures.set(about.method, element).delete("");
+          figures.delete("");
+          figures.set(about.method, element);
           draw();
         }
         caption.textContent = about.method;
