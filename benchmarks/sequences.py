@@ -39,7 +39,10 @@ KALMAN_CASES = [
     (32, 4, 2_000, 0.0),
     (32, 4, 2_000, 0.1),
     (64, 4, 700, 0.1),
+    (128, 4, 200, 0.1),
 ]
+# States, sequences, steps in each.
+LEFT_RIGHT_CASES = [(3, 1, 200_000), (8, 100, 1_000), (32, 1, 20_000)]
 
 
 def hmm_pair(family: str, size: int) -> tuple[HiddenMarkovModel, Callable[[], hmmlearn.BaseHMM]]:
@@ -95,6 +98,25 @@ def hmm_row(family: str, size: int, sequences: int, steps: int, rounds: int = 1)
         seconds = race({"ours": ours, "theirs": theirs}, rounds)
         row += [seconds["ours"] * 1e3, seconds["theirs"] / seconds["ours"]]
     return row
+
+
+def left_right_row(size: int, sequences: int, steps: int) -> list[object]:
+    """hmmlearn has no filter. Its `score` runs the same recursion, and keeps no beliefs."""
+    start, means, leaving = np.eye(size)[0], 2.0 * np.arange(size), size / steps
+    moves = (1 - leaving) * np.eye(size) + leaving * np.eye(size, k=1)
+    moves[-1, -1] = 1
+    emissions = [Normal("x", mean=means, variance=np.ones(size))]
+    model = HiddenMarkovModel(map(str, range(size)), start, moves, emissions)
+    peer = hmmlearn.GaussianHMM(size, implementation="scaling")
+    peer.startprob_, peer.transmat_ = start, moves
+    peer.means_, peer.covars_ = means[:, None], np.ones((size, 1))
+    drawn = [model.sample_columns(steps, seed)["x"] for seed in range(sequences)]
+    data, lengths = np.concatenate(drawn)[:, None], np.full(sequences, steps)
+    seconds = race(
+        {"ours": lambda: model.filter(data, lengths), "theirs": lambda: peer.score(data, lengths)}
+    )
+    ratio = seconds["theirs"] / seconds["ours"]
+    return [size, f"{sequences:,} x {steps:,}", seconds["ours"] * 1e3, ratio]
 
 
 def state_space(size: int, width: int) -> StateSpaceModel:
@@ -159,6 +181,10 @@ def main() -> None:
         header += [f"{task}, ms", "times hmmlearn's speed"]
     rows = [hmm_row(*case) for case in HMM_CASES]
     print_table("Hidden Markov models", header, with_means(rows, (4, 6, 8)))
+    header = ["states", "sequences x steps", "ms", "times hmmlearn's speed"]
+    print_table(
+        "Filtering a left-right HMM", header, [left_right_row(*c) for c in LEFT_RIGHT_CASES]
+    )
     header = ["states", "columns", "steps", "missing", "ms", "times statsmodels' speed"]
     print_table("Kalman smoother", header, with_means([kalman_row(*c) for c in KALMAN_CASES], (5,)))
     print_table(

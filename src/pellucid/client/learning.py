@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from pellucid.client.calls import Calls, Source
+from pellucid.client.calls import Calls
+from pellucid.client.sources import Source
 from pellucid.client.values import require_options, table_source
 from pellucid.v1 import learning_pb2 as pb
 from pellucid.v1.learning_pb2_grpc import LearningServiceStub

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from pellucid.client.calls import Calls, Source
+from pellucid.client.calls import Calls
 from pellucid.client.query import case_answers
+from pellucid.client.sources import Source
 from pellucid.client.values import as_cells, as_names, by_variable, table_source
 from pellucid.pgm.posterior import Posterior
 from pellucid.progress import Progress, silent

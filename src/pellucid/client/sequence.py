@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from pellucid.client.calls import Calls, Source
+from pellucid.client.calls import Calls
 from pellucid.client.query import doubles, text_column
+from pellucid.client.sources import Source
 from pellucid.client.values import as_cells, require_options, table_source
 from pellucid.notebook import html_table
 from pellucid.v1 import sequence_pb2 as pb

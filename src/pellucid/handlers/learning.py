@@ -14,10 +14,10 @@ from pellucid.pgm.em import Fitted, Search
 from pellucid.pgm.formats import export_model, kind_of, read_model
 from pellucid.pgm.graph.dag import count_parameters
 from pellucid.pgm.names import fold
-from pellucid.pgm.suffixes import FORMATS, suffix_of
 from pellucid.pgm.summaries import summarise
 from pellucid.pgm.tables import Table, read_table
 from pellucid.progress import Progress
+from pellucid.suffixes import FORMATS, suffix_of
 from pellucid.v1 import catalog_pb2
 from pellucid.v1 import learning_pb2 as pb
 from pellucid.v1.common_pb2 import File

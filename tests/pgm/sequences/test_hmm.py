@@ -129,6 +129,21 @@ def test_a_state_that_underflows_from_both_ends_still_wins():
     assert model.filter(data)["b"][-1] == pytest.approx(1)
 
 
+@pytest.mark.parametrize("regimes", [[0, 1, 2], [0, 1, 0, 0, 2]], ids=["onward", "relapse"])
+def test_a_left_right_filter_matches_hmmlearn_long_after_states_are_left(regimes):
+    moves, means = np.array([[0.99, 0.01, 0], [0, 0.99, 0.01], [0, 0, 1]]), np.array([0, 4, 8.0])
+    model = HiddenMarkovModel("abc", [1, 0, 0], moves, [Normal("x", mean=means, variance=[1] * 3)])
+    peer = hmmlearn.GaussianHMM(3, implementation="log")
+    peer.startprob_, peer.transmat_ = model.start, moves
+    peer.means_, peer.covars_ = means[:, None], np.ones((3, 1))
+    data = np.random.default_rng(0).normal(means[np.repeat(regimes, 200)])[:, None]
+    filtered = model.filter(data)
+    assert filtered.log_likelihood == pytest.approx(peer.score(data), abs=1e-8)
+    for step in range(0, len(data), 99):
+        expected = peer.predict_proba(data[: step + 1])[-1]
+        np.testing.assert_allclose(filtered.probabilities[step], expected, rtol=0, atol=1e-9)
+
+
 def test_forecast_is_the_mixture_that_the_chain_leads_to():
     model, _, data = pair("normal")
     ahead = model.forecast(data, 3, coverage=0.9)

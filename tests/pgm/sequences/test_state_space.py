@@ -34,7 +34,7 @@ def observe(model, steps, seed, gaps):
 
 
 @pytest.mark.parametrize("gaps", [0, 0.005, 0.3])
-@pytest.mark.parametrize(("size", "width"), [(1, 1), (4, 2), (3, 5)])
+@pytest.mark.parametrize(("size", "width"), [(1, 1), (4, 2), (3, 5), (37, 18)])
 def test_matches_statsmodels(size, width, gaps):
     model = random_model(size, width, 0)
     values = observe(model, 600, 0, gaps)

@@ -114,9 +114,7 @@ class HiddenMarkovModel:
 
     def log_likelihood(self, data: Data, lengths: ArrayLike | None = None) -> Floats:
         """log P(observations), one a sequence."""
-        # With barred moves, a backward pass can vouch for the result faster than logarithms can.
-        goal: Goal = "smooth" if self.transitions.min() < recursions.FAINT else "filter"
-        return self._sweep(self.read(data, lengths), goal, ended=True).log_likelihoods
+        return self._sweep(self.read(data, lengths), "filter", ended=True).log_likelihoods
 
     def filter(self, data: Data, lengths: ArrayLike | None = None) -> Beliefs:
         """P(state | that step and those before it)."""

@@ -41,8 +41,7 @@ def sweep(
     elif sound and transitions.min() < recursions.FAINT:
         # Where every state leads to every other, a belief that underflows is soon made good.
         # Where some moves are barred, it may be the one that later steps need.
-        arrays = (start, transitions, ratios, beliefs)
-        sound = not any(recursions.any_faint(array.ravel()) for array in arrays)
+        sound = recursions.is_sound(into, ratios, scales, bounds)
     if not sound:
         del ratios
         return _log_sweep(start, transitions, score(), layout, goal, beliefs)

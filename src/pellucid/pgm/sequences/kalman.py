@@ -12,24 +12,52 @@ from pellucid.pgm.parameters import Floats, Integers
 
 _SETTLED = 1e-14  # Relative change in a covariance that is put down to rounding.
 _WORTH_BLAS = 256  # Multiplications.
+_BLOCK = 16  # Rows. By blocks, BLAS can skip the half of a matrix that is zero or a mirror.
+
+# np.dot needs the reference counting that subroutines go without.
+_with_blas = njit(_nrt=True)
 
 
-@njit(_nrt=True)  # np.dot needs the reference counting that subroutines go without.
+@_with_blas
 def _blas(left: Floats, right: Floats, out: Floats) -> None:
     np.dot(left, right, out)
 
 
+@_with_blas
+def _symmetric_product(left: Floats, right: Floats, out: Floats) -> None:
+    """The lower triangle of left right'."""
+    for first in range(0, len(out), 2 * _BLOCK):
+        end = min(first + 2 * _BLOCK, len(out))
+        _copy(np.dot(left[first:end], right[:end].T), out[first:end])
+
+
+@_with_blas
+def _subtract_product(left: Floats, right: Floats, out: Floats) -> None:
+    product = np.dot(np.ascontiguousarray(left), right)
+    for i in range(len(out)):
+        for j in range(out.shape[1]):
+            out[i, j] -= product[i, j]
+
+
+@subroutine
+def _worth_blas(left: Floats, columns: int) -> bool:
+    """BLAS pays only for large, dense matrices. Trends and seasons make sparse ones."""
+    if left.size * columns < _WORTH_BLAS:
+        return False
+    filled = 0
+    for i in range(len(left)):
+        for k in range(left.shape[1]):
+            filled += left[i, k] != 0
+        if filled * 8 > left.size:
+            return True
+    return False
+
+
 @subroutine
 def _multiply(left: Floats, right: Floats, out: Floats) -> None:
-    """BLAS pays only for large, dense matrices. Trends and seasons make sparse ones."""
-    if left.size * out.shape[1] >= _WORTH_BLAS:
-        filled = 0
-        for i in range(len(left)):
-            for k in range(left.shape[1]):
-                filled += left[i, k] != 0
-        if filled * 8 > left.size:
-            _blas(left, right, out)
-            return
+    if _worth_blas(left, out.shape[1]):
+        _blas(left, right, out)
+        return
     for i in range(len(left)):
         for j in range(out.shape[1]):
             out[i, j] = 0.0
@@ -51,28 +79,38 @@ def _transpose(matrix: Floats, out: Floats) -> None:
 def _spread(linear: Floats, covariance: Floats, noise: Floats, work: Floats, out: Floats) -> None:
     """out = linear covariance linear' + noise, leaving linear covariance in `work[0]`."""
     _multiply(linear, covariance, work[0])
-    _transpose(work[0], work[1])
-    _multiply(linear, work[1], out)
+    if len(out) >= 2 * _BLOCK and _worth_blas(linear, len(out)):
+        _symmetric_product(linear, work[0], out)
+    else:
+        _transpose(work[0], work[1])
+        _multiply(linear, work[1], out)
     for i in range(len(out)):
         for j in range(i + 1):
-            out[i, j] = out[j, i] = out[i, j] + noise[i, j]
+            out[i, j] += noise[i, j]
+    # A narrow strip at a time, as writing down whole columns misses the cache.
+    for first in range(0, len(out), 8):
+        for j in range(len(out)):
+            for i in range(max(first, j + 1), min(first + 8, len(out))):
+                out[np.uint64(j), np.uint64(i)] = out[np.uint64(i), np.uint64(j)]
 
 
 @subroutine
 def _cholesky(matrix: Floats) -> bool:
     """In place, in the lower triangle. A direction with no variance gets a column of zeros."""
     regular = True
-    for i in range(len(matrix)):
-        for j in range(i + 1):
-            rest = matrix[i, j]
+    for j in range(len(matrix)):
+        inverse, pivot_row = 0.0, matrix[j]
+        for i in range(j, len(matrix)):
+            row, rest = matrix[i], matrix[i, j]
             for k in range(j):
-                rest -= matrix[i, k] * matrix[j, k]
-            if j < i:
-                matrix[i, j] = rest / matrix[j, j] if matrix[j, j] > 0 else 0.0
-            elif rest > 1e-15 * matrix[i, i]:
-                matrix[i, i] = np.sqrt(rest)
+                rest -= row[k] * pivot_row[k]
+            if i > j:
+                row[j] = rest * inverse
+            elif rest > 1e-15 * row[j]:
+                row[j] = np.sqrt(rest)
+                inverse = 1 / row[j]
             else:
-                matrix[i, i], regular = 0.0, False
+                row[j], regular = 0.0, False
     return regular
 
 
@@ -80,22 +118,37 @@ def _cholesky(matrix: Floats) -> bool:
 def _substitute(root: Floats, rows: Floats, transposed: bool) -> None:
     """Solve root x = rows in place, or root' x = rows."""
     size = len(root)
-    for step in range(size):
-        i = size - 1 - step if transposed else step
-        target, factors = rows[i], root[:, i] if transposed else root[i, :]
-        first, end = (i + 1, size) if transposed else (0, i)
-        for k in range(first, end - 3, 4):  # Four rows at once: a quarter of the stores.
-            a, b, c, d = rows[k], rows[k + 1], rows[k + 2], rows[k + 3]
-            p, q, r, s = factors[k], factors[k + 1], factors[k + 2], factors[k + 3]
-            for j in range(len(target)):
-                target[j] -= p * a[j] + q * b[j] + r * c[j] + s * d[j]
-        for k in range(end - (end - first) % 4, end):
-            a, p = rows[k], factors[k]
-            for j in range(len(target)):
-                target[j] -= p * a[j]
-        inverse = 1 / root[i, i] if root[i, i] > 0 else 0.0
+    for done in range(0, size, _BLOCK):
+        count = min(_BLOCK, size - done)
+        top = size - done - count if transposed else done
+        bottom = top + count
+        if done and transposed:
+            _subtract_product(root[bottom:, top:bottom].T, rows[bottom:], rows[top:bottom])
+        elif done:
+            _subtract_product(root[top:bottom, :top], rows[:top], rows[top:bottom])
+        for step in range(count):
+            i = bottom - 1 - step if transposed else top + step
+            first, end = (i + 1, bottom) if transposed else (top, i)
+            _eliminate(
+                rows[i], root[first:end, i] if transposed else root[i, first:end], rows[first:end]
+            )
+            inverse = 1 / root[i, i] if root[i, i] > 0 else 0.0
+            for j in range(rows.shape[1]):
+                rows[i, j] *= inverse
+
+
+@subroutine
+def _eliminate(target: Floats, factors: Floats, rows: Floats) -> None:
+    """target -= factors rows."""
+    for k in range(0, len(rows) - 3, 4):  # Four rows at once: a quarter of the stores.
+        a, b, c, d = rows[k], rows[k + 1], rows[k + 2], rows[k + 3]
+        p, q, r, s = factors[k], factors[k + 1], factors[k + 2], factors[k + 3]
         for j in range(len(target)):
-            target[j] *= inverse
+            target[j] -= p * a[j] + q * b[j] + r * c[j] + s * d[j]
+    for k in range(len(rows) - len(rows) % 4, len(rows)):
+        a, p = rows[k], factors[k]
+        for j in range(len(target)):
+            target[j] -= p * a[j]
 
 
 @subroutine
@@ -206,7 +259,7 @@ def smooth_back(
     # Indexed, not unpacked: numba would forget that they are contiguous.
     square = np.zeros((9, size, size))
     filtered, predicted, root, gain, gain_t = square[0], square[1], square[2], square[3], square[4]
-    change, carried, lagged, total = square[5], square[6], square[7], square[8]
+    change, carried, carried_sum, shifted_sum = square[5], square[6], square[7], square[8]
     work, error = np.empty((2, size, size)), np.empty(size)
     for s in range(len(bounds) - 1):
         settled = False
@@ -230,20 +283,18 @@ def smooth_back(
                     for j in range(size):
                         change[i, j] = following[i, j] - predicted[i, j]
                 _spread(gain, change, filtered, work, covariances[t])
-                # work[1] is now change gain', and carried is predicted gain'.
-                for i in range(size):
-                    for j in range(size):
-                        lagged[i, j] = carried[i, j] + work[1, i, j]
                 settled = _same(covariances[t], following)
+            # cov(next state, state) is carried + (gain change)', and work[0] holds gain change.
             for i in range(size):
                 rest = means[t + 1, i]
                 for j in range(size):
                     rest -= transition[i, j] * means[t, j]
-                    total[i, j] += lagged[i, j]
+                    carried_sum[i, j] += carried[i, j]
+                    shifted_sum[i, j] += work[0, i, j]
                 error[i] = rest
             for i in range(size):
                 shift = 0.0
                 for j in range(size):
                     shift += gain[i, j] * error[j]
                 means[t, i] += shift
-    return total
+    return carried_sum + shifted_sum.T

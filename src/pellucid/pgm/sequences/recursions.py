@@ -4,6 +4,7 @@ Sequences lie end to end in arrays of one row a step and one column a state; seq
 rows `bounds[s]` to `bounds[s + 1]`. `into[j, i]` is P(next state j | state i).
 """
 
+import math
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,8 @@ from pellucid.pgm.parameters import Floats, Integers
 
 FAINT = 1e-100  # Products of three numbers above this cannot underflow.
 _LOWEST_EXPONENT = -500.0
+_LOWEST_RATIO = math.exp(_LOWEST_EXPONENT)
+_NEGLIGIBLE = 1e-20
 _ROUNDER = 1.5 * 2.0**52  # Adding this leaves a number's nearest integer in the low bits.
 _TAYLOR = tuple(1 / np.cumprod([1.0, *range(1, 14)])[::-1])
 
@@ -139,11 +142,28 @@ def backward(
 
 
 @kernel
-def any_faint(values: Floats) -> bool:
-    found = False
-    for value in values:
-        found |= bool(0 < value < FAINT)
-    return found
+def is_sound(into: Floats, ratios: Floats, scales: Floats, bounds: Integers) -> bool:
+    """Whether the beliefs from `forward` hold, though the smallest ratios were cut off.
+
+    `doubt` bounds each belief's error. It grows at each step by what that step can have lost,
+    and is carried along just as belief is.
+    """
+    states = len(into)
+    doubt = np.empty((2, states))
+    for s in range(len(bounds) - 1):
+        doubt[:] = 0.0
+        for t in range(np.uint64(bounds[s]), np.uint64(bounds[s + 1])):
+            now = t & np.uint64(1)
+            before, inverse, total = now ^ np.uint64(1), 1 / scales[t], 0.0
+            for j in range(states):
+                carried = 0.0
+                for i in range(states):
+                    carried += into[j, i] * doubt[before, i]
+                doubt[now, j] = (carried * ratios[t, j] + _LOWEST_RATIO) * inverse
+                total += doubt[now, j]
+            if total > _NEGLIGIBLE:
+                return False
+    return True
 
 
 @kernel
@@ -167,13 +187,13 @@ def log_forward(
 
     An impossible sequence is abandoned at the first step that has minus infinity.
     """
-    steps, ones = np.zeros(len(scores)), np.zeros(len(log_start))
+    steps, log_ones = np.zeros(len(scores)), np.zeros(len(log_start))
     for s in range(len(bounds) - 1):
         for t in range(bounds[s], bounds[s + 1]):
             for j in range(len(log_start)):
                 prior = log_start[j] if t == bounds[s] else _log_dot(log_into[j], beliefs[t - 1])
                 beliefs[t, j] = prior + scores[t, j]
-            steps[t] = _log_dot(beliefs[t], ones)
+            steps[t] = _log_dot(beliefs[t], log_ones)
             if steps[t] == -np.inf:
                 break
             for j in range(len(log_start)):

@@ -196,7 +196,7 @@ def warm_up() -> None:
         MultivariateNormal("yz", [[0, 0]], [np.eye(2)]),
     ]
     hidden = HiddenMarkovModel("a", [1], [[1]], families)
-    # The first of these has a faint belief, and the second must fall back on logarithms.
+    # The first of these has its beliefs checked, and the second must fall back on logarithms.
     apart = [Normal("w", mean=[0, 99], variance=[1, 1])]
     barred = [HiddenMarkovModel("ab", start, np.eye(2), apart) for start in np.eye(2)]
     level = StateSpaceModel("s", "y", [[1]], [[1]], [[1]], [[1]], [0], [[1]])

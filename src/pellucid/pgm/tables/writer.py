@@ -14,8 +14,8 @@ import orjson
 from numpy.typing import NDArray
 
 from pellucid.errors import writing
-from pellucid.pgm.suffixes import suffix_of
 from pellucid.pgm.tables.column import Column, looks_numeric
+from pellucid.suffixes import suffix_of
 
 Cells = Column | NDArray[Any] | Sequence[object]
 
