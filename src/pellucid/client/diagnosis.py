@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
-from pellucid.client.calls import Calls, Source
+from pellucid.client.calls import Calls
 from pellucid.client.query import Known, fill_question
+from pellucid.client.sources import Source
 from pellucid.client.values import as_names, by_variable
 from pellucid.pgm.posterior import Posterior, States, Targets
 from pellucid.v1 import diagnosis_pb2 as pb

@@ -4,7 +4,8 @@ import html
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from pellucid.client.calls import Calls, Source
+from pellucid.client.calls import Calls
+from pellucid.client.sources import Source
 from pellucid.client.values import Value, as_names, as_texts
 from pellucid.v1 import graph_pb2 as pb
 from pellucid.v1.graph_pb2_grpc import GraphServiceStub

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack
 
-from pellucid.client.calls import Calls, Source
+from pellucid.client.calls import Calls
+from pellucid.client.sources import Source
 from pellucid.client.values import as_names
 from pellucid.errors import suggest
 from pellucid.pgm.names import Names

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 
 from pellucid.pgm.formats.draft import Draft, LabelledRows, LineError, not_modelled
 from pellucid.pgm.formats.words import (
@@ -61,21 +61,26 @@ class _Reader:
     def __init__(self) -> None:
         self.draft = Draft()
         # Large networks repeat most of their rows.
-        self.labels, self.numbers = cache(_names), cache(_numbers)
+        self.numbers = cache(_numbers)
+        self.splitter = cache(lambda parents: cache(partial(_names, parents)))  # By their number.
 
     def read(self, text: str) -> Network:
-        for head, body in _blocks(text):
+        statements = _STATEMENT.finditer(text)
+        for head in statements:
+            body = _body(head, statements)
             if head.lastgroup == "probability":
                 self.define(head, body)
             elif head.lastgroup == "variable":
                 self.declare(head, body)
-            else:
+            elif head.lastgroup == "network":
                 self.draft.name = " ".join(_words(head["network"]))
-                marks = (_words(line["property"]) for line in body)
-                self.draft.learned_structure = [LEARNED_PROPERTY, "true"] in marks
+                properties = [_words(statement["property"]) for statement in body]
+                self.draft.learned_structure = (LEARNED_PROPERTY, "true") in properties
+            elif head[0]:  # The end of the file is an empty statement.
+                raise _stray(head)
         return self.draft.build()
 
-    def declare(self, head: Statement, body: list[Statement]) -> None:
+    def declare(self, head: Statement, body: Iterator[Statement]) -> None:
         node = unquote(head["name"])
         types = [statement for statement in body if statement.lastgroup == "type"]
         if len(types) != 1:
@@ -87,7 +92,7 @@ class _Reader:
             line = _line(head.string, declared.start())
             raise not_modelled(line, node, f"of the type {kind[:40]!r}")
         size = int(declared["size"] or 0)
-        states = self.labels(declared["states"] or "", size)
+        states = _names(size, declared["states"] or "")
         if size and size != len(states):
             raise LineError(
                 declared.start(),
@@ -95,18 +100,18 @@ class _Reader:
             )
         self.draft.declare(node, states, head.start())
 
-    def define(self, head: Statement, body: list[Statement]) -> None:
+    def define(self, head: Statement, body: Iterator[Statement]) -> None:
         if not (family := _words(head["family"])):
             raise LineError(
                 head.start(), "This table names no variable. Write: probability ( A | B )."
             )
         node, *parents = family
-        table, flat = LabelledRows(), False
+        table, flat, split_labels = LabelledRows(), False, self.splitter(len(parents))
         for statement in body:
             kind = statement.lastgroup
             if kind == "row":
-                labels = self.labels(statement["labels"], len(parents))
-                table.rows.append((labels, self.numbers(statement["numbers"]), statement.start()))
+                labels, row = statement.group("labels", "numbers")
+                table.rows.append((split_labels(labels), self.numbers(row), statement.start()))
             elif kind == "table":
                 flat, numbers = True, _numbers(statement["table"])
                 self.draft.define_flat(
@@ -124,23 +129,16 @@ class _Reader:
             self.draft.define_rows(node, parents, table, head.start())
 
 
-def _blocks(text: str) -> Iterator[tuple[Statement, list[Statement]]]:
-    """The statement that opens each block, and those within it."""
-    statements = _STATEMENT.finditer(text)
-    for head in statements:
-        if not head[0]:  # The end of the file.
+def _body(head: Statement, statements: Iterator[Statement]) -> Iterator[Statement]:
+    """Take the statements of the block that `head` opens, and its end."""
+    allowed = _CONTENTS[head.lastgroup]
+    for statement in statements:
+        if statement.lastgroup in allowed:
+            yield statement
+        elif statement.lastgroup == "end":
             return
-        if (allowed := _CONTENTS.get(head.lastgroup)) is None:
-            raise _stray(head)
-        body = []
-        for statement in statements:
-            if statement.lastgroup in allowed:
-                body.append(statement)
-            elif statement.lastgroup == "end":
-                break
-            else:
-                raise _stray(statement)
-        yield head, body
+        else:
+            raise _stray(statement)
 
 
 def _stray(statement: Statement) -> LineError:
@@ -156,20 +154,20 @@ def _line(text: str, position: int) -> int:
 def _numbers(text: str) -> Sequence[object]:
     words = text.replace(",", " ").split()
     try:
-        return list(map(float, words))
+        return tuple(map(float, words))
     except ValueError:
         return words  # The draft says what is wrong with them.
 
 
-def _words(text: str) -> list[str]:
-    return [unquote(word) for word in _WORD.findall(text)]
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(map(unquote, _WORD.findall(text)))
 
 
-def _names(text: str, expected: int) -> list[str]:
+def _names(expected: int, text: str) -> tuple[str, ...]:
     """Names parted by commas or spaces. Between commas, a name can have spaces of its own."""
     if '"' in text:
         return _words(text)
     names = text.replace(",", " ").split()
     if len(names) > expected and (expected or "," in text):
-        return [name.strip() for name in text.split(",")]
-    return names
+        names = [name.strip() for name in text.split(",")]
+    return tuple(names)

@@ -1,5 +1,6 @@
 """What every network reader shares: declarations with their lines, made into a network."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -183,7 +184,8 @@ class LabelledRows:
             labels, _, line = self.rows[places.index(place, places.index(place) + 1)]
             raise LineError(line, f"{node!r} has two rows for ({', '.join(labels)}). Remove one.")
         if len(placed) == count:
-            return flat_table(node, [placed[place] for place in range(count)], False, shape)
+            in_order = itertools.chain.from_iterable(map(placed.__getitem__, range(count)))
+            return flat_table(node, list(in_order), False, shape)
         if self.default is None:
             missing = next(place for place in range(count) if place not in placed)
             given = describe_row({name: list(states.exact) for name, states in parents}, missing)
