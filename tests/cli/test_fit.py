@@ -67,6 +67,8 @@ def test_a_classifier_shows_its_kinds_and_answers_rows_and_tables(cli, table, tm
     explained = cli("query", path, "Sky=clear", "--given", "wind=8", "--why").stdout
     assert "Log odds of clear against grey" in explained
     assert "only for 'sky'" in cli("query", path, "wind", ok=False).stderr
+    twice = ["--given", "wind=8", "--given", "Wind=2"]
+    assert "twice" in cli("query", path, *twice, ok=False).stderr
     assert "takes only" in cli("query", path, "--why", "--top", 1, ok=False).stderr
 
     cases.write_text("id,sky,wind,coat\na,grey,8.5,\nb,clear,windy,no\nc,clear,3,maybe\nd,,?,no\n")

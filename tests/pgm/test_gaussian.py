@@ -90,6 +90,8 @@ def test_ecoli70_matches_pgmpy():
 
 def test_samples_follow_the_posterior_and_their_seed():
     network, evidence = read_model(GAUSSIAN_YAML.encode(), "a.yaml"), {"y": 3}
+    with pytest.raises(InvalidInputError, match="seed"):
+        network.sample(1, -1)
     draws, posterior = network.sample(200_000, 1, evidence), network.query(evidence)
     np.testing.assert_allclose(draws.mean(0), posterior.mean, atol=0.02)
     np.testing.assert_allclose(np.cov(draws.T), posterior.covariance, atol=0.04)

@@ -4,8 +4,8 @@ from sklearn import datasets, mixture, naive_bayes
 
 from pellucid.errors import ImpossibleEvidenceError, InvalidInputError
 from pellucid.pgm import NaiveBayes, Search, fit_classifier, fit_mixture
-from pellucid.pgm.columns import Frame, infer_features
 from pellucid.pgm.emissions import Categorical
+from pellucid.pgm.features import Frame, infer_features
 from pellucid.pgm.tables import read_table
 from tests.outside import outside
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from pellucid.client.calls import Calls
 from pellucid.client.sources import Source
-from pellucid.client.values import require_options, table_source
+from pellucid.client.values import as_names, require_options, table_source
 from pellucid.v1 import learning_pb2 as pb
 from pellucid.v1.learning_pb2_grpc import LearningServiceStub
 
@@ -34,6 +34,8 @@ class LearningCalls(Calls):
         Arrows are (parent, child). `FitOptions` lists the other options.
         """
         require_options(options, pb.FitOptions.DESCRIPTOR.fields_by_name)
+        for key in ("columns", "missing"):
+            options[key] = as_names(options.get(key) or ())
         request = pb.FitRequest(
             kind=kind,
             table=self.attach(table_source(table)),

@@ -9,8 +9,8 @@ from pellucid import pgm
 from pellucid.api import Queue, is_catalog_name
 from pellucid.errors import InvalidInputError, UnsupportedError, suggest
 from pellucid.handlers.context import Handler
-from pellucid.pgm.columns import CATEGORICAL, IGNORE, Feature
 from pellucid.pgm.em import Fitted, Search
+from pellucid.pgm.features import CATEGORICAL, IGNORE, Feature
 from pellucid.pgm.formats import export_model, kind_of, read_model
 from pellucid.pgm.graph.dag import count_parameters
 from pellucid.pgm.names import fold

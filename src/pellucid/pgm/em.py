@@ -8,8 +8,8 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from pellucid.pgm.columns import CATEGORICAL, Feature
 from pellucid.pgm.emissions.product import EmissionFitter, Emissions
+from pellucid.pgm.features import CATEGORICAL, Feature
 from pellucid.pgm.graph.dag import count_parameters
 from pellucid.pgm.parameters import Floats, generator, require_between
 from pellucid.progress import Progress, silent

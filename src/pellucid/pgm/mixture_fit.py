@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from pellucid.errors import InvalidInputError
-from pellucid.pgm.columns import (
+from pellucid.pgm.em import Expectation, Fitted, Search, climb, ranked, seed_emissions
+from pellucid.pgm.emissions.product import EmissionFitter
+from pellucid.pgm.features import (
     IGNORE,
     Data,
     Frame,
@@ -17,8 +19,6 @@ from pellucid.pgm.columns import (
     used,
     with_role,
 )
-from pellucid.pgm.em import Expectation, Fitted, Search, climb, ranked, seed_emissions
-from pellucid.pgm.emissions.product import EmissionFitter
 from pellucid.pgm.mixtures import Mixture, NaiveBayes
 from pellucid.pgm.parameters import (
     MAX_STATES,

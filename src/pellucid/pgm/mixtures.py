@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from pellucid.errors import ImpossibleEvidenceError, InvalidInputError, suggest
 from pellucid.pgm.case_answers import CaseAnswers
-from pellucid.pgm.columns import Data, Frame, encode
 from pellucid.pgm.emissions.family import Family
 from pellucid.pgm.emissions.product import Emissions, read_family
+from pellucid.pgm.features import Data, Frame, encode
 from pellucid.pgm.formats.plain import structured
 from pellucid.pgm.formats.source import Source
 from pellucid.pgm.graph.dag import Diagram, Plate
@@ -214,9 +214,8 @@ class Mixture:
         return Shares(self.classes[first], self.classes[second], gap(priors), dict(gaps))
 
     def _row(self, given: Mapping[str, Any]) -> Floats:
-        cells: list[Any] = [None] * len(self.features)
-        for name, value in given.items():
-            cells[self.emissions.names.index(name)] = value
+        known = self.emissions.names.by_position(given)
+        cells = [known.get(position) for position in range(len(self.features))]
         return encode(Frame([cells], list(self.emissions.names.exact)), self.features)
 
     def sample_columns(self, count: int, seed: int | None = None) -> dict[str, NDArray[Any]]:

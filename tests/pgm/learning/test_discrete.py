@@ -160,6 +160,11 @@ def test_constant_columns_and_single_rows_give_valid_models(structure):
     assert fit_network({"a": ["x"]}, structure=structure).model["a"].table.tolist() == [1]
 
 
+def test_one_marker_or_name_needs_no_list():
+    fit = fit_network({"answer": ["A", "NA", "N"]}, missing="NA", categorical="answer")
+    assert fit.model["answer"].states == ("A", "N")
+
+
 def test_a_declared_state_that_never_occurs_is_kept():
     model = fit_network({"x0": ["a", "A"], "x1": ["b", "b"]}, structure=chain(2), prior=0).model
     assert model["x1"].table.tolist() == [[0, 1], [0.5, 0.5]]
@@ -177,6 +182,7 @@ def test_a_declared_state_that_never_occurs_is_kept():
         ({"a": [1], "b": [1]}, {"required": [("a", "c")]}, "no variable named 'c'"),
         ({"a": [1], "b": [1]}, {"required": [("a", "b")], "structure": "chow-liu"}, "Chow-Liu"),
         ({"a": [1], "b": [1]}, {"structure": {"b": "a"}, "max_parents": 0}, "Give it fewer"),
+        ([[1, 2]], {}, "dict of columns"),
         ({"a": [1]}, {"latent": {"a": 2}}, "More than one"),
         ({"a": [1]}, {"structure": "hillclimb"}, "Did you mean 'hill-climb'"),
         ({"a": [1]}, {"prior": float("nan")}, "prior"),

@@ -112,6 +112,8 @@ def test_a_refused_step_leaves_the_stream_as_it_was():
     stream.update(["a", "b"])
     with pytest.raises(ImpossibleEvidenceError, match="step 3"):
         stream.update(["a"])
+    with pytest.raises(InvalidInputError, match="one sequence"):
+        stream.update({"sequence": [1, 2], "x": ["b", "b"]})
     assert stream.update(["b"]).log_likelihood == pytest.approx(np.log(0.5))
 
 

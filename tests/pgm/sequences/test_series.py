@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from pellucid.errors import InvalidInputError
-from pellucid.pgm.columns import Feature
+from pellucid.pgm.features import Feature
 from pellucid.pgm.sequences.series import read_series
 from pellucid.pgm.tables import read_table
 
@@ -85,6 +85,7 @@ def test_interleaved_sequences_are_gathered():
         ("day,y Monday,1 Tuesday,2", {"time": "day"}, "cannot be the time"),
         ("day,y 01/02/2024,1 01/03/2024,2", {}, "day first or the month first"),
         ("day,y 2024-01-01,1 ,2", {}, "Give every row a date"),
+        ("year,y 2001,1 ,2 2003,3", {}, "line 3 is blank. Give every row a time"),
         ("sequence,y a,1 ,2", {}, "line 3 is blank"),
     ],
 )

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pellucid.pgm.columns import Feature
 from pellucid.pgm.compiled import kernel
 from pellucid.pgm.emissions.family import Family, Sample, distribution, estimate
+from pellucid.pgm.features import Feature
 from pellucid.pgm.names import Names
 from pellucid.pgm.parameters import Floats, Integers, distributions, log, log_prior, normalised
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from pellucid.errors import InvalidInputError
 from pellucid.pgm.backend import pomegranate, torch
-from pellucid.pgm.columns import Feature
+from pellucid.pgm.features import Feature
 from pellucid.pgm.parameters import Floats, Integers, finite
 
 _BLOCK = 131_072  # Numbers handed to pomegranate at once, so that its temporaries stay in cache.

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from pellucid.errors import InvalidInputError
 from pellucid.pgm.backend import torch
-from pellucid.pgm.columns import Feature
 from pellucid.pgm.compiled import kernel
 from pellucid.pgm.emissions.family import Family, Sample, distribution, tensor
 from pellucid.pgm.emissions.normal import normal_below
+from pellucid.pgm.features import Feature
 from pellucid.pgm.parameters import Floats, Integers, covariances, finite
 
 

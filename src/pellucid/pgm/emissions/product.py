@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pellucid.errors import InvalidInputError, LimitExceededError, suggest
-from pellucid.pgm.columns import Feature, decode, require_values
 from pellucid.pgm.emissions.bounded import Exponential, Gamma, Uniform
 from pellucid.pgm.emissions.discrete import Categorical, Poisson
 from pellucid.pgm.emissions.family import Family, Sample
 from pellucid.pgm.emissions.multivariate import MultivariateNormal
 from pellucid.pgm.emissions.normal import HalfNormal, LogNormal, Normal, StudentT
+from pellucid.pgm.features import Feature, decode, require_values
 from pellucid.pgm.formats.plain import structured
 from pellucid.pgm.names import Names
 from pellucid.pgm.parameters import MAX_STATES, Floats, Integers, require_between, require_room

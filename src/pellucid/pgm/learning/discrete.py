@@ -146,6 +146,7 @@ def _observed_states(
     Names([*table.names, *latent], "column or latent variable")
     states: States = {}
     rows = np.full((len(table), len(table.columns) + len(latent)), MISSING, np.int32)
+    categorical = [categorical] if isinstance(categorical, str) else categorical
     notes, insisted = [], {table[name].name for name in categorical}
     for position, column in enumerate(table.columns):
         states[column.name], rows[:, position] = column.categories(missing)

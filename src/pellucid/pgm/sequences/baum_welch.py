@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pellucid.errors import InvalidInputError
-from pellucid.pgm.columns import IGNORE, Data, Frame, used, with_role
 from pellucid.pgm.em import Expectation, Fitted, Search, climb, ranked, seed_emissions
 from pellucid.pgm.emissions.product import EmissionFitter
+from pellucid.pgm.features import IGNORE, Data, Frame, used, with_role
 from pellucid.pgm.mixture_fit import known_states, require_states, unused_notes
 from pellucid.pgm.parameters import Floats, log_prior, normalised, require_pseudocount
 from pellucid.pgm.sequences.hmm import HiddenMarkovModel

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pellucid.errors import InvalidInputError, LimitExceededError
-from pellucid.pgm.columns import CATEGORICAL, Data, Feature, Frame, decode, used
 from pellucid.pgm.compiled import kernel
 from pellucid.pgm.em import Fitted
+from pellucid.pgm.features import CATEGORICAL, Data, Feature, Frame, decode, used
 from pellucid.pgm.formats.plain import structured
 from pellucid.pgm.graph.dag import Diagram, Plate
 from pellucid.pgm.names import Names

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pellucid.errors import InvalidInputError
-from pellucid.pgm.columns import Data
 from pellucid.pgm.emissions.family import Family
 from pellucid.pgm.emissions.product import Emissions, read_family
+from pellucid.pgm.features import Data
 from pellucid.pgm.formats.plain import structured
 from pellucid.pgm.graph.dag import Diagram
 from pellucid.pgm.names import Names
@@ -224,9 +224,10 @@ class OnlineFilter:
 
     def update(self, data: Data) -> Beliefs:
         """Take one or more further steps. A refused one leaves the filter as it was."""
-        model = self.model
-        scores = model.emissions.scores(model.read(data).values)
-        beliefs, bounds = np.empty_like(scores), np.array([0, len(scores)])
+        model, series = self.model, self.model.read(data)
+        series.layout.require_one()
+        scores = model.emissions.scores(series.values)
+        beliefs, bounds = np.empty_like(scores), series.layout.bounds
         steps = recursions.log_forward(self._predicted, model.log_into, scores, bounds, beliefs)
         if steps.min() == -np.inf:
             refuse_step(f"step {self.steps + steps.argmin() + 1}")

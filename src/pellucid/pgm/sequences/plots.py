@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from pellucid.pgm.columns import Feature
+from pellucid.pgm.features import Feature
 from pellucid.pgm.parameters import Floats
 from pellucid.pgm.sequences.forecasts import Band, Chances, Forecast
 from pellucid.pgm.sequences.series import Series

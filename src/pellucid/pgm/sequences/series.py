@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pellucid.errors import InvalidInputError
-from pellucid.pgm.columns import (
+from pellucid.pgm.features import (
     IGNORE,
+    Cells,
     Data,
     Feature,
     Frame,
+    as_numbers,
     as_text,
     encode,
     infer_features,
@@ -56,6 +58,10 @@ class Layout:
         gaps = 0 if self.rows is None else np.count_nonzero(self.rows < 0)
         what = f"Steps that {self.time!r} skips" if self.time else "Empty rows"
         return [f"{what} are read as gaps: {gaps:,}."] if gaps else []
+
+    def require_one(self) -> None:
+        if len(self.lengths) > 1:
+            raise InvalidInputError("A stream follows one sequence. Give each its own stream.")
 
     def arrange(self, values: Floats, gap: float = np.nan) -> Floats:
         if self.rows is None:
@@ -166,6 +172,22 @@ def _grouped(frame: Frame, by: str) -> Layout:
     return Layout(np.bincount(members)[order], [column.labels[c] for c in codes[order]], rows, by)
 
 
+def _refuse_blank_times(name: str, cells: Cells) -> None:
+    """A column that would be the time but for a blank must not be passed over in silence."""
+    if fold(name) not in _TIME_NAMES or (numbers := as_numbers(cells)) is None:
+        return
+    blank = np.isnan(numbers)
+    if blank.any() and _is_steady(np.diff(numbers[~blank])):
+        raise InvalidInputError(
+            f"{as_text(name, cells).where(int(blank.argmax()))} is blank. Give every row a time, "
+            f"or, if {name!r} is not the time, rename it."
+        )
+
+
+def _is_steady(strides: NDArray[Any]) -> bool:
+    return bool(len(strides) and ((strides > 0).all() or (strides < 0).all()))
+
+
 def _timed(frame: Frame, layout: Layout, name: str, stated: bool) -> Layout | None:
     """The layout in the order of the column `name`, if that is stated or looks to be the time."""
     times = read_times(name, frame[name])
@@ -174,13 +196,14 @@ def _timed(frame: Frame, layout: Layout, name: str, stated: bool) -> Layout | No
             f"{name!r} cannot be the time. Give every row a number, or a date such as 2024-01-31."
         )
     if times is None:
+        _refuse_blank_times(name, frame[name])
         return None
     rows = np.arange(frame.rows) if layout.rows is None else layout.rows
     within = np.ones(frame.rows - 1, np.bool_)
     within[layout.bounds[1:-1] - 1] = False
     if not stated and times.dtype.kind != "M":
         strides = np.diff(times[rows])[within]
-        steady = len(strides) > 0 and ((strides > 0).all() or (strides < 0).all())
+        steady = _is_steady(strides)
         even = steady and len(strides) >= 8 and np.mean(np.abs(strides) == 1) >= 0.8
         if not (even or (steady and fold(name) in _TIME_NAMES)):
             return None

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pellucid.errors import InvalidInputError
-from pellucid.pgm.columns import Data, Feature
 from pellucid.pgm.compiled import kernel
+from pellucid.pgm.features import Data, Feature
 from pellucid.pgm.formats.plain import structured
 from pellucid.pgm.graph.dag import Diagram
 from pellucid.pgm.names import Names
@@ -150,7 +150,7 @@ class StateSpaceModel:
         layout = series.layout
         require_room(len(series.values) if keep else len(layout.lengths), self.transition.size)
         values = np.ascontiguousarray(series.values - self.offset)
-        matrices = (getattr(self, name) for name in Matrices._fields)
+        matrices = Matrices._make(getattr(self, name) for name in Matrices._fields)
         steps, means, spreads = kalman_filter(*matrices, values, layout.bounds, keep)
         if not (usable := np.isfinite(steps)).all():
             raise InvalidInputError(
@@ -231,7 +231,9 @@ class OnlineKalman:
 
     def update(self, data: Data) -> Track:
         """Take one or more further steps. A refused one leaves the filter as it was."""
-        track, moves = self._resumed.filter(data), self.model.transition
+        series = self.model.read(data)
+        series.layout.require_one()
+        track, moves = self._resumed.filter(series), self.model.transition
         self._resumed.start_mean = moves @ track.means[-1]
         spread = moves @ track.covariances[-1] @ moves.T + self.model.transition_noise
         self._resumed.start_covariance = (spread + spread.T) / 2

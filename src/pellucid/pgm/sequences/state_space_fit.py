@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pellucid.errors import InvalidInputError
-from pellucid.pgm.columns import Data, Frame, require_values, used
 from pellucid.pgm.em import Expectation, Fitted, Search, climb
+from pellucid.pgm.features import Data, Frame, require_values, used
 from pellucid.pgm.parameters import Floats, Integers, generator, require_between
 from pellucid.pgm.sequences.kalman import kalman_filter
 from pellucid.pgm.sequences.series import Series, training_series

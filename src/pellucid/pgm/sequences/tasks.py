@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pellucid.errors import InvalidInputError, UnsupportedError, suggest
-from pellucid.pgm.columns import CATEGORICAL
+from pellucid.pgm.features import CATEGORICAL
 from pellucid.pgm.formats import kind_of
 from pellucid.pgm.parameters import require_room
 from pellucid.pgm.sequences.chains import MarkovChain

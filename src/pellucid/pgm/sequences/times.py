@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pellucid.errors import InvalidInputError
-from pellucid.pgm.columns import Cells, as_numbers, as_text
+from pellucid.pgm.features import Cells, as_numbers, as_text
 
 _ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?)?)?")
 _DAYS = (

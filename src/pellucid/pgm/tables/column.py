@@ -204,7 +204,7 @@ class Column:
 
 
 def _folded(markers: Collection[str]) -> set[str]:
-    return {"", *map(fold, markers)}
+    return {"", *map(fold, [markers] if isinstance(markers, str) else markers)}
 
 
 def _text(value: object) -> str:

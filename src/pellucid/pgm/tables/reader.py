@@ -63,6 +63,7 @@ class TableReader:
 
 def open_table(source: Source, name: str | None = None) -> TableReader:
     """Start streaming a CSV, TSV or Parquet table from a path or from bytes."""
+    stream: io.BufferedReader
     if isinstance(source, bytes):
         stream, size = io.BufferedReader(io.BytesIO(source)), len(source)
     else:

@@ -33,6 +33,8 @@ class Table:
         cls, columns: Mapping[str, Iterable[object]], name: str = "the table"
     ) -> "Table":
         """A table of values in memory: a dict of lists or arrays, or a pandas DataFrame."""
+        if not hasattr(columns, "items"):
+            raise InvalidInputError("Give the table as a dict of columns, or a data frame.")
         made = [Column.of(str(title), values) for title, values in columns.items()]
         if len({len(column) for column in made}) != 1:
             raise InvalidInputError("A table needs one or more columns, all of the same length.")

@@ -1,4 +1,4 @@
-"""Column kinds: inferring them from a table, and turning cells into numbers and back."""
+"""Columns as a model sees them: their kinds, and their cells as numbers and back."""
 
 import itertools
 import unicodedata
