@@ -186,6 +186,7 @@ def test_a_box_that_cannot_be_traced_does_not_stop_a_folder(tmp_path):
         Image.fromarray(pixels).save(tmp_path / name)
     found = Client.local().explain_all(str(model), tmp_path.glob("*.png"), targets=["blue"]).wait()
     assert [why.image for why in found.maps] == [str(tmp_path / "apart.png")]
+    assert repr(found) == "<1 map(s), and 1 photo(s) that failed>"
     assert "not unique" in str(found.errors[str(tmp_path / "tied.png")])
 
 

@@ -7,7 +7,7 @@ import onnx
 
 from pellucid.autodiff.arrays import expand_like
 from pellucid.autodiff.canonical import Source, canonical
-from pellucid.autodiff.rules import RULES, STEPWISE, Part, from_pieces, shortcut, total
+from pellucid.autodiff.rules import RULES, STEPWISE, Part, shortcut, stem_from_pieces, total
 from pellucid.autodiff.tensor import Node, Tensor, constant, placeholder, walk
 from pellucid.autodiff.writing import to_model
 from pellucid.errors import InvalidInputError, UnsupportedError
@@ -44,7 +44,7 @@ def gradient(of: Tensor, wrt: Sequence[Tensor], seed: Tensor | None = None) -> l
     found: dict[Tensor, Tensor] = {}
     for node in reversed(nodes):
         for tensor in (t for t in node.outputs if t in parts):
-            if tensor not in wrt and (direct := from_pieces(node, parts[tensor])):
+            if tensor not in wrt and (direct := stem_from_pieces(node, parts[tensor])):
                 parts[node.operands[0]].append(direct)
                 continue
             found[tensor] = total(parts.pop(tensor), tensor)

@@ -31,6 +31,14 @@ class Spec(NamedTuple):
     shape: Shape | None
     value: Array | None = None
 
+    @classmethod
+    def of(cls, value: Array) -> "Spec":
+        return cls(value.dtype, value.shape, value)
+
+
+UNTYPED = Spec(np.dtype(np.float32), None)
+"""What inference says nothing of. It counts as float, so that a missing rule is noticed."""
+
 
 @functools.cache
 def schema(operator: str, opset: int = OPSET) -> onnx.defs.OpSchema | None:
@@ -64,7 +72,7 @@ def value_info(name: str, spec: Spec) -> onnx.ValueInfoProto:
 
 def spec_of(type_proto: onnx.TypeProto | None) -> Spec:
     if type_proto is None or not type_proto.tensor_type.elem_type:
-        return Spec(np.dtype(np.float32), None)  # Float, so that a missing rule is noticed.
+        return UNTYPED
     tensor = type_proto.tensor_type
     dims = tuple(d.dim_value if d.HasField("dim_value") else UNKNOWN for d in tensor.shape.dim)
     dtype = np.dtype(helper.tensor_dtype_to_np_dtype(tensor.elem_type))
@@ -106,7 +114,7 @@ def infer(
     """The outputs' types. Raises ValueError where the inputs do not fit the operator."""
     found = schema(operator)
     if found is None or any(isinstance(a, onnx.GraphProto) for a in attributes.values()):
-        return [spec_of(None)] * count
+        return [UNTYPED] * count
     try:
         proto, given = _lone_node(operator, inputs, count, attributes)
         types = {name: value_info(name, spec).type for name, spec in given.items()}

@@ -175,7 +175,7 @@ def constant(value: Any, dtype: Any = None) -> Tensor:
     array = np.asarray(value, dtype)
     if dtype is None and array.dtype.kind == "f":
         array = array.astype(np.float32, copy=False)
-    return Node("Constant", (), {}, [Spec(array.dtype, array.shape, array)]).output
+    return Node("Constant", (), {}, [Spec.of(array)]).output
 
 
 def placeholder(name: str, shape: Iterable[int], dtype: Any = np.float32) -> Tensor:

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from pellucid.client.calls import Calls, CardSource, Job, LabelsSource, Source
+from pellucid.client.calls import Calls, CardSource, LabelsSource
 from pellucid.client.explain_results import Explained, ExplainedPhotos
-from pellucid.client.sources import display_name, existing_file
+from pellucid.client.job import Job
+from pellucid.client.sources import Source, display_name, existing_file
 from pellucid.client.vision import attach_examples
 from pellucid.errors import InvalidInputError, PellucidError, suggest
 from pellucid.explain.requests import DetectedBox, Region, Request, Weighted, check_requests

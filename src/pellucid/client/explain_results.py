@@ -81,6 +81,9 @@ class ExplainedPhotos:
         """A contact sheet of every map."""
         return _opened(self._draw(self.message.images, tile_side, "png"))
 
+    def __repr__(self) -> str:
+        return f"<{len(self.maps)} map(s), and {len(self.errors)} photo(s) that failed>"
+
     def _repr_png_(self) -> bytes | None:
         shown = [why.alone() for why in self.maps[:24]]
         return self._draw(shown, 256, "png") if shown else None

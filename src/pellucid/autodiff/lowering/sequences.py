@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from pellucid.autodiff.arrays import concat, known
 from pellucid.autodiff.lowering.call import Call, Lowering
-from pellucid.autodiff.runtime import spec_of
+from pellucid.autodiff.runtime import UNTYPED
 from pellucid.autodiff.tensor import Node, Tensor, constant, op
 
 
 def _sequence(items: Sequence[Tensor]) -> Tensor:
-    return Node("SequenceConstruct", tuple(items), {}, [spec_of(None)]).output
+    return Node("SequenceConstruct", tuple(items), {}, [UNTYPED]).output
 
 
 def _items(call: Call) -> list[Tensor]:

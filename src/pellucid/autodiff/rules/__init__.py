@@ -11,12 +11,12 @@ from pellucid.autodiff.rules import (
     reductions,
     resampling,
 )
-from pellucid.autodiff.rules.convolution import stem_from_pieces as from_pieces
+from pellucid.autodiff.rules.convolution import stem_from_pieces
 from pellucid.autodiff.rules.pieces import Part, total
 from pellucid.autodiff.rules.rule import Rule
 from pellucid.autodiff.rules.shortcuts import shortcut
 
-__all__ = ["FAMILIES", "RULES", "STEPWISE", "Part", "from_pieces", "shortcut", "total"]
+__all__ = ["FAMILIES", "RULES", "STEPWISE", "Part", "shortcut", "stem_from_pieces", "total"]
 
 FAMILIES: dict[str, dict[str, Rule]] = {
     "Arithmetic": arithmetic.RULES,

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pellucid.autodiff.arrays import BLOCK, channel_sums, pad, swap
+from pellucid.autodiff.arrays import BLOCK, channel_sums, pad, plus, swap
 from pellucid.autodiff.rules.pieces import Part, Pieces, merged
 from pellucid.autodiff.rules.rule import Rule, rule
 from pellucid.autodiff.runtime import Array, Shape
@@ -149,15 +149,16 @@ def stem_from_pieces(node: Node, parts: Sequence[Part]) -> Tensor | None:
     if not set(pieces) <= {(*map(range, size[:2]), *phase) for phase in phases}:
         return None
     terms, axes = [], axes_of(node.attributes, x.shape[2:], weights.shape[2:])
+    wide = [axis._replace(stride=axis.stride * 2) for axis in axes]
+    every = [range(axis.stride) for axis in wide]
     for window, piece in pieces.items():
-        wide = [
+        shifted = [
             axis._replace(stride=axis.stride * 2, before=axis.before - axis.stride * r.start)
             for axis, r in zip(axes, window[2:], strict=True)
         ]
-        every = [range(axis.stride) for axis in wide]
-        terms.append(_phases(piece, weights, node.attributes.get("group", 1), wide, every))
-    found = [term for term in terms if term]
-    return _interleaved(sum(found[1:], found[0]), wide) if found else None
+        if term := _phases(piece, weights, node.attributes.get("group", 1), shifted, every):
+            terms.append(term)
+    return _interleaved(plus(*terms), wide) if terms else None
 
 
 def _without_scaling(g: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:

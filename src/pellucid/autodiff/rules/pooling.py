@@ -64,7 +64,7 @@ def _average_pool(node: Node, g: Tensor) -> Part:
         return _global_average_pool(node, g)
     # What each window is divided by depends on padding and ceil_mode, so ask the operator.
     ones = np.ones((1, 1, *x.shape[2:]), np.float32)
-    (mean,) = run("AveragePool", [Spec(ones.dtype, ones.shape, ones)], 1, node.attributes)
+    (mean,) = run("AveragePool", [Spec.of(ones)], 1, node.attributes)
     inside = np.ones(())
     for axis, count in zip(axes, g.shape[2:], strict=True):
         read = np.add.outer(np.arange(count) * axis.stride, np.arange(axis.kernel) * axis.dilation)

@@ -51,7 +51,7 @@ def _resize_matrix(node: Node, axes: list[int], axis: int, cropping: bool) -> Ar
     for start in range(0, size, step):
         impulses = np.eye(min(step, size - start), size, start, np.float32)
         given = (impulses[None, :, :, None].repeat(width, 3), box, scales, sizes)
-        specs = [None if a is None else Spec(a.dtype, a.shape, a) for a in given]
+        specs = [None if a is None else Spec.of(a) for a in given]
         rows.append(run("Resize", specs, 1, attributes)[0][0, :, :, 0])
     return np.concatenate(rows)
 

@@ -36,23 +36,25 @@ def shortcut(node: Node) -> Shortcut | None:
     return None
 
 
+def _elementwise(x: Tensor, skipped: Sequence[Tensor], slope: Tensor) -> Shortcut:
+    return Shortcut(x, skipped, lambda g: g * slope)
+
+
+def _silu_slope(x: Tensor, gate: Tensor, y: Tensor) -> Tensor:
+    """`(1 - y + x) * gate`. A subtraction would take an image out of the blocked layout."""
+    return (scaled(y, -1, 1) + x if x.ndim == 4 else x - y + 1) * gate
+
+
 def _self_gated(node: Node, x: Tensor, gate: Tensor) -> Shortcut | None:
     """SiLU and hard swish, which exporters write as `x * gate(x)`."""
     if gate.node.inputs != (x,):
         return None
     if gate.node.op == "Sigmoid":
-        return Shortcut(
-            x,
-            [gate],
-            lambda g: (
-                g
-                * ((scaled(node.output, -1, 1) + x if x.ndim == 4 else x - node.output + 1) * gate)
-            ),
-        )
+        return _elementwise(x, [gate], _silu_slope(x, gate, node.output))
     get = gate.node.attributes.get
     sixth = math.isclose(get("alpha", 0.2), 1 / 6, rel_tol=1e-6)
     if gate.node.op == "HardSigmoid" and sixth and get("beta", 0.5) == 0.5:
-        return Shortcut(x, [gate], lambda g: g * hard_swish_slope(x, gate))
+        return _elementwise(x, [gate], hard_swish_slope(x, gate))
     return None
 
 
@@ -77,7 +79,7 @@ def _gelu(node: Node) -> Shortcut | None:
             if erf and erf.node.op == "Erf" and half.size == 1 and half.value == 0.5:
                 z = erf.node.operands[0]
                 if x in (_without(z, "Div", math.sqrt(2)), _without(z, "Mul", math.sqrt(0.5))):
-                    return Shortcut(x, [inner, shifted, erf, z], gelu_slope(x).__rmul__)
+                    return _elementwise(x, [inner, shifted, erf, z], gelu_slope(x))
     return None
 
 
