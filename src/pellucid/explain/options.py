@@ -14,11 +14,7 @@ Options = TypeVar("Options", bound=msgspec.Struct)
 
 def check_options(kind: type[Options], options: Mapping[str, object]) -> Options:
     """The options as a `kind`. One that is None takes its default."""
-    given = {
-        name: value.item() if isinstance(value, np.generic) else value
-        for name, value in options.items()
-        if value is not None
-    }
+    given = {name: _plain(value) for name, value in options.items() if value is not None}
     types = _types(kind)
     for name, value in given.items():
         if name not in types:
@@ -34,6 +30,13 @@ def check_options(kind: type[Options], options: Mapping[str, object]) -> Options
                 f"The option {name!r} cannot be {value!r}. {remedy.replace('`', '')}."
             ) from None
     return kind(**given)
+
+
+def _plain(value: object) -> object:
+    """NumPy's numbers and arrays, and ranges, as the types that msgspec reads."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return [_plain(item) for item in value] if isinstance(value, list | tuple | range) else value
 
 
 @functools.cache
