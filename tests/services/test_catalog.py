@@ -67,6 +67,14 @@ def test_a_large_file_with_external_data_is_uploaded_in_chunks(client, tmp_path)
     assert client.classify("wide", photo_bytes()).predictions[0].index == local.predictions[0].index
 
 
+def test_a_stored_file_that_was_cut_short_is_uploaded_again(stack, client):
+    content = bytes(range(251)) * 40
+    digest = client.attach(content, inline_bytes=0).digest
+    (stored,) = stack.settings.home_path.glob(f"blobs/*/{digest}")
+    stored.write_bytes(content[:100])
+    assert client.read(client.attach(content, inline_bytes=0)) == content
+
+
 @pytest.mark.parametrize("location", ["../secret.bin", "ABSOLUTE"])
 def test_external_data_cannot_point_outside_the_upload(client, tmp_path, location):
     path = tmp_path / "model.onnx"

@@ -92,9 +92,9 @@ class RemoteChannel(Channel):
     def store(self, content: Path | bytes, progress: Progress) -> File:
         with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
-            if self._files.FindFile(files_pb2.FindFileRequest(digest=digest)).found:
-                return File(digest=digest)
             size = file.seek(0, io.SEEK_END)
+            if self._files.FindFile(files_pb2.FindFileRequest(digest=digest, size=size)).found:
+                return File(digest=digest)
             file.seek(0)
 
             def chunks() -> Iterator[files_pb2.UploadFileRequest]:

@@ -11,7 +11,9 @@ class FileHandler(StoreHandler):
     service = pb.DESCRIPTOR.services_by_name["FileService"]
 
     def find_file(self, request: pb.FindFileRequest, progress: Progress) -> pb.FindFileResponse:
-        return pb.FindFileResponse(found=self.served.store.blobs.hold(request.digest) is not None)
+        size = self.served.store.blobs.hold(request.digest)
+        found = size == request.size if request.HasField("size") else size is not None
+        return pb.FindFileResponse(found=found)
 
     def upload_file(
         self, requests: Iterator[pb.UploadFileRequest], progress: Progress

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17pellucid/v1/files.proto\x12\x0bpellucid.v1\"!\n\x0f\x46indFileRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\"!\n\x10\x46indFileResponse\x12\r\n\x05\x66ound\x18\x01 \x01(\x08\"\"\n\x11UploadFileRequest\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\"$\n\x12UploadFileResponse\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\"%\n\x13\x44ownloadFileRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\"%\n\x14\x44ownloadFileResponse\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\x32\xfe\x01\n\x0b\x46ileService\x12G\n\x08\x46indFile\x12\x1c.pellucid.v1.FindFileRequest\x1a\x1d.pellucid.v1.FindFileResponse\x12O\n\nUploadFile\x12\x1e.pellucid.v1.UploadFileRequest\x1a\x1f.pellucid.v1.UploadFileResponse(\x01\x12U\n\x0c\x44ownloadFile\x12 .pellucid.v1.DownloadFileRequest\x1a!.pellucid.v1.DownloadFileResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17pellucid/v1/files.proto\x12\x0bpellucid.v1\"=\n\x0f\x46indFileRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\x12\x11\n\x04size\x18\x02 \x01(\x03H\x00\x88\x01\x01\x42\x07\n\x05_size\"!\n\x10\x46indFileResponse\x12\r\n\x05\x66ound\x18\x01 \x01(\x08\"\"\n\x11UploadFileRequest\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\"$\n\x12UploadFileResponse\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\"%\n\x13\x44ownloadFileRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\"%\n\x14\x44ownloadFileResponse\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\x32\xfe\x01\n\x0b\x46ileService\x12G\n\x08\x46indFile\x12\x1c.pellucid.v1.FindFileRequest\x1a\x1d.pellucid.v1.FindFileResponse\x12O\n\nUploadFile\x12\x1e.pellucid.v1.UploadFileRequest\x1a\x1f.pellucid.v1.UploadFileResponse(\x01\x12U\n\x0c\x44ownloadFile\x12 .pellucid.v1.DownloadFileRequest\x1a!.pellucid.v1.DownloadFileResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,17 +32,17 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'pellucid.v1.files_pb2', _gl
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_FINDFILEREQUEST']._serialized_start=40
-  _globals['_FINDFILEREQUEST']._serialized_end=73
-  _globals['_FINDFILERESPONSE']._serialized_start=75
-  _globals['_FINDFILERESPONSE']._serialized_end=108
-  _globals['_UPLOADFILEREQUEST']._serialized_start=110
-  _globals['_UPLOADFILEREQUEST']._serialized_end=144
-  _globals['_UPLOADFILERESPONSE']._serialized_start=146
-  _globals['_UPLOADFILERESPONSE']._serialized_end=182
-  _globals['_DOWNLOADFILEREQUEST']._serialized_start=184
-  _globals['_DOWNLOADFILEREQUEST']._serialized_end=221
-  _globals['_DOWNLOADFILERESPONSE']._serialized_start=223
-  _globals['_DOWNLOADFILERESPONSE']._serialized_end=260
-  _globals['_FILESERVICE']._serialized_start=263
-  _globals['_FILESERVICE']._serialized_end=517
+  _globals['_FINDFILEREQUEST']._serialized_end=101
+  _globals['_FINDFILERESPONSE']._serialized_start=103
+  _globals['_FINDFILERESPONSE']._serialized_end=136
+  _globals['_UPLOADFILEREQUEST']._serialized_start=138
+  _globals['_UPLOADFILEREQUEST']._serialized_end=172
+  _globals['_UPLOADFILERESPONSE']._serialized_start=174
+  _globals['_UPLOADFILERESPONSE']._serialized_end=210
+  _globals['_DOWNLOADFILEREQUEST']._serialized_start=212
+  _globals['_DOWNLOADFILEREQUEST']._serialized_end=249
+  _globals['_DOWNLOADFILERESPONSE']._serialized_start=251
+  _globals['_DOWNLOADFILERESPONSE']._serialized_end=288
+  _globals['_FILESERVICE']._serialized_start=291
+  _globals['_FILESERVICE']._serialized_end=545
 # @@protoc_insertion_point(module_scope)
