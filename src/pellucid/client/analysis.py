@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pellucid.api import is_local
-from pellucid.client.calls import Calls, Job, Source
+from pellucid.client.calls import Calls
+from pellucid.client.job import Job
 from pellucid.client.notebook import message_html
+from pellucid.client.sources import Source
 from pellucid.client.vision_results import boxes_png
 from pellucid.v1 import analysis_pb2 as pb
 from pellucid.v1.analysis_pb2_grpc import AnalysisServiceStub

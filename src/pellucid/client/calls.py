@@ -19,8 +19,6 @@ from pellucid.progress import Progress, silent
 from pellucid.retries import retrying
 from pellucid.v1.common_pb2 import CardOverrides, File
 
-__all__ = ["Calls", "CardSource", "Job", "LabelsSource", "Source"]
-
 CardSource = Source | Mapping[str, Any]
 LabelsSource = Source | Sequence[str]
 Stub = TypeVar("Stub")

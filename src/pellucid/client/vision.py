@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
-from pellucid.client.calls import INLINE_BYTES, Calls, CardSource, Job, LabelsSource, Source
-from pellucid.client.sources import display_name
+from pellucid.client.calls import INLINE_BYTES, Calls, CardSource, LabelsSource
+from pellucid.client.job import Job
+from pellucid.client.sources import Source, display_name
 from pellucid.client.vision_results import Classified, Detected, Segmented
 from pellucid.errors import PellucidError
 from pellucid.status import to_item_error

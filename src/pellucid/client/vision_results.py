@@ -11,7 +11,7 @@ from pellucid.v1.common_pb2 import File
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from pellucid.client.calls import Source
+    from pellucid.client.sources import Source
     from pellucid.vision.images import ImageSource
     from pellucid.vision.masks import Mask
 
