@@ -1,6 +1,7 @@
 """How long-running work reports on itself, and learns that it should stop."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 
@@ -24,3 +25,10 @@ def part_of(progress: Progress, start: float, stop: float) -> Progress:
         progress(float(start + fraction * (stop - start)), note, preview)
 
     return report
+
+
+def split_progress(progress: Progress, costs: Sequence[float]) -> list[Progress]:
+    """The progress of each of several stages, by what they cost."""
+    total = sum(costs)
+    ends = (spent / total for spent in itertools.accumulate(costs, initial=0.0))
+    return [part_of(progress, start, stop) for start, stop in itertools.pairwise(ends)]

@@ -49,7 +49,7 @@ def test_a_running_job_has_a_preview_and_can_be_cancelled(client, path):
     [
         ({"steps": 5001}, LimitExceededError),
         ({"size": 5000}, LimitExceededError),
-        ({"size": 4096, "steps": 1000}, LimitExceededError),
+        ({"image": encode_png(photo(8, 2048)), "steps": 1000}, LimitExceededError),
         ({"steps": 0}, InvalidInputError),
         ({"steps": 2**40}, InvalidInputError),
         ({"octave": 2}, InvalidInputError),

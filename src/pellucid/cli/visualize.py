@@ -71,7 +71,7 @@ def _channels_option(default: str) -> Any:
 _channels_argument = click.argument("channels", nargs=-1, required=True, callback=_indices)
 _maximize_options = together(
     number("--size", int, "The picture's longer side (that of the model's input)."),
-    search_options("Steps for each picture (256).", 0.04),
+    search_options("Steps for each picture (256).", 0.05),
     picture_options,
 )
 

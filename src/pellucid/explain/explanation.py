@@ -1,6 +1,5 @@
 """Explaining a photo: the library's entry points."""
 
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,7 +13,7 @@ from pellucid.explain.overlay import enlarge
 from pellucid.explain.requests import Request, check_requests
 from pellucid.explain.result import Explanation
 from pellucid.explain.subject import Subject
-from pellucid.progress import Progress, part_of, silent
+from pellucid.progress import Progress, part_of, silent, split_progress
 from pellucid.vision import Model
 from pellucid.vision.images import ImageSource
 
@@ -60,10 +59,10 @@ def explain_targets(
     subject = Subject(model, image)
     share = 0.5 if faithfulness else 1
     maps = configured.maps(subject, requests, part_of(progress, 0, share))
-    spans = itertools.pairwise(np.linspace(share, 1, len(maps) + 1))
+    stages = split_progress(part_of(progress, share, 1), [1] * len(maps))
     return [
-        _finish(subject, name, found, part_of(progress, *span) if faithfulness else None)
-        for found, span in zip(maps, spans, strict=True)
+        _finish(subject, name, found, stage if faithfulness else None)
+        for found, stage in zip(maps, stages, strict=True)
     ]
 
 

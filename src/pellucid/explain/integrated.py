@@ -11,7 +11,7 @@ from pellucid.explain.method import Completeness, Map, Method
 from pellucid.explain.requests import Request
 from pellucid.explain.subject import Baseline, Floats, Subject
 from pellucid.explain.targets import resolve
-from pellucid.progress import Progress, part_of
+from pellucid.progress import Progress, split_progress
 
 MAX_STEPS = 10_000
 _STEPS = 50
@@ -63,9 +63,8 @@ class IntegratedGradients(Method, frozen=True):
             return maps
 
         rounds = self._rounds()
-        bounds = np.cumsum([0, *rounds]) / sum(rounds)
-        for number, steps in enumerate(rounds):
-            maps = integrate(steps, part_of(progress, *bounds[number : number + 2]))
+        for steps, stage in zip(rounds, split_progress(progress, rounds), strict=True):
+            maps = integrate(steps, stage)
             worst = max(each.completeness.error for each in maps if each.completeness)
             if worst <= (self.tolerance or 0):
                 break

@@ -78,12 +78,12 @@ def _class(subject: Subject, label: int | str | None) -> Target:
     index = None if label is None else card.class_index(label)
     if index is None:
         index = int(subject.probabilities(subject.scores()).argmax())
-    cell, sign = _channel_and_sign(card, index)
+    cell, sign = channel_and_sign(card, index)
     weights = np.full(1, sign, np.float32)
     return Target("class", card.label(index), index, card.output, np.array([cell]), weights)
 
 
-def _channel_and_sign(card: Card, index: int) -> tuple[int, int]:
+def channel_and_sign(card: Card, index: int) -> tuple[int, int]:
     """Where a class's logit lies. A single logit speaks for class 1, and against class 0."""
     return (0, 2 * index - 1) if card.two_sided else (index, 1)
 
@@ -168,7 +168,7 @@ def _region(subject: Subject, request: Region) -> Target:
             f"No pixel of this photo is classed as {card.label(index)!r}. Explain a class that "
             f"the mask has ({present or 'none'}), or give a region in which to explain this one."
         )
-    channel, sign = _channel_and_sign(card, index)
+    channel, sign = channel_and_sign(card, index)
     weights = np.full(chosen.sum(), sign / chosen.sum(), np.float32)
     label = card.label(index)
     return Target(

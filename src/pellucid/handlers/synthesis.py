@@ -4,8 +4,6 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import msgspec
-
 from pellucid.api import Queue
 from pellucid.errors import InvalidInputError
 from pellucid.explain import synthesis
@@ -25,7 +23,7 @@ class SynthesisHandler(Handler):
     service = pb.DESCRIPTOR.services_by_name["SynthesisService"]
 
     def admit_draw_filters(self, request: pb.DrawFiltersRequest) -> Queue:
-        _check(options.Filters, request)
+        check_options(options.Filters, _options(request))
         return "quick"
 
     def draw_filters(
@@ -34,7 +32,8 @@ class SynthesisHandler(Handler):
         return self._run(synthesis.draw_filters, request)
 
     def admit_draw_feature_maps(self, request: pb.DrawFeatureMapsRequest) -> Queue:
-        _check(options.FeatureMaps, request, "image")
+        check_options(options.Maps, _options(request))
+        self._photo_side(request, "image")
         return "quick"
 
     def draw_feature_maps(
@@ -43,7 +42,7 @@ class SynthesisHandler(Handler):
         return self._run(synthesis.draw_feature_maps, request, self.context.read(request.image))
 
     def admit_find_top_patches(self, request: pb.FindTopPatchesRequest) -> Queue:
-        _check(options.Patches, request)
+        check_options(options.Patches, _options(request))
         check_photo_count(len(request.images))
         return "long"
 
@@ -54,14 +53,15 @@ class SynthesisHandler(Handler):
         return self._run(synthesis.top_patches, request, photos, progress=progress)
 
     def admit_maximize(self, request: pb.MaximizeRequest) -> Queue:
-        _check(options.Maximize, request)
+        check_options(options.Maximize, _options(request))
         return "long"
 
     def maximize(self, request: pb.MaximizeRequest, progress: Progress) -> pb.SynthesisResponse:
         return self._run(synthesis.maximize, request, progress=progress)
 
     def admit_dream(self, request: pb.DreamRequest) -> Queue:
-        _check(options.Dream, request, "image")
+        plan = check_options(options.Dream, _options(request))
+        options.check_work(plan.steps, min(plan.size, self._photo_side(request, "image")))
         return "long"
 
     def dream(self, request: pb.DreamRequest, progress: Progress) -> pb.SynthesisResponse:
@@ -69,12 +69,24 @@ class SynthesisHandler(Handler):
         return self._run(synthesis.dream, request, image, progress=progress)
 
     def admit_stylize(self, request: pb.StylizeRequest) -> Queue:
-        _check(options.Stylize, request, "image", "style")
+        plan = check_options(options.Stylize, _options(request))
+        options.check_work(plan.steps, min(plan.size, self._photo_side(request, "image")))
+        self._photo_side(request, "style")
         return "long"
 
     def stylize(self, request: pb.StylizeRequest, progress: Progress) -> pb.SynthesisResponse:
         pictures = map(self.context.read, (request.image, request.style))
         return self._run(synthesis.stylize, request, *pictures, progress=progress)
+
+    def _photo_side(self, request: Any, field: str) -> int:
+        """The longer side of one of a request's pictures. Refuses one that is none."""
+        file = getattr(request, field)
+        if not (file.digest or file.data):
+            raise InvalidInputError(f"The {field} is missing or empty. Give a picture.")
+        try:
+            return max(Photo(self.context.read(file)).size)  # Decodes the header alone.
+        except InvalidInputError as error:
+            raise InvalidInputError(f"{file.name or field}: {error}") from None
 
     def _run(
         self, method: Callable[..., synthesis.Synthesis], request: Any, *given: Any, **named: Any
@@ -108,19 +120,6 @@ class SynthesisHandler(Handler):
             objective=made.objective,
             skipped={name(at): to_item_error(error) for at, error in made.skipped.items()},
         )
-
-
-def _check(kind: type[msgspec.Struct], request: Any, *pictures: str) -> None:
-    check_options(kind, _options(request))
-    for field in pictures:
-        file = getattr(request, field)
-        if not (file.digest or file.data):
-            raise InvalidInputError(f"The {field} is missing or empty. Give a picture.")
-        try:
-            if file.data:
-                Photo(file.data)  # Reads the header alone.
-        except InvalidInputError as error:
-            raise InvalidInputError(f"{file.name or field}: {error}") from None
 
 
 def _options(request: Any) -> dict[str, Any]:

@@ -209,7 +209,7 @@ class MaximizeRequest(_message.Message):
     steps: _builtins.int
     """Steps for each picture. The default is 256."""
     learning_rate: _builtins.float
-    """Adam's step. The default is 0.04."""
+    """Adam's step. The default is 0.05."""
     seed: _builtins.int
     """The same seed gives the same picture."""
     @_builtins.property
@@ -424,7 +424,7 @@ class StylizeRequest(_message.Message):
     default is 20.
     """
     learning_rate: _builtins.float
-    """Adam's step. The default is 0.15."""
+    """Adam's step, if that is the optimizer. The default is 0.15."""
     tile: _builtins.int
     """A picture with more pixels than a square of this side is worked in tiles. The default is 520."""
     seed: _builtins.int

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pellucid.explain.synthesis import maximization, style_loss
+from pellucid.explain.synthesis import maximization, priors, style_loss
 from pellucid.explain.synthesis.canvas import Canvas
 from pellucid.explain.synthesis.dreaming import DreamLoss
 from pellucid.explain.synthesis.options import Maximize, Stylize
@@ -80,6 +80,20 @@ def test_dream(model, size):
         return -total / x[0].numel()
 
     assert_matches(DreamLoss(trunk(model, "wide", "last"), size, 128), theirs, noise(*size))
+
+
+def test_what_makes_a_picture_legible():
+    def theirs(x):
+        rises = (x.diff(dim=axis).square().mean(0) + priors._FAINT_EDGE**2 for axis in (1, 2))
+        variation = 3 * sum(rise.sqrt().sum() for rise in rises)
+        return priors._GREYING * (x - 0.5).square().sum() / 2 + priors._FLATTENING * variation
+
+    x = torch.tensor(noise(9, 12), dtype=torch.float64, requires_grad=True)
+    theirs(x).backward()
+    alone = priors.legible(
+        lambda p, _: (0, 0 * p), priors.vignette((9, 12)), np.random.default_rng()
+    )
+    assert distance(alone(noise(9, 12), carry_on)[1], x.grad.numpy()) < 1e-5
 
 
 def style_in_torch(x, content, style, plan):

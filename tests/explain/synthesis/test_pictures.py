@@ -69,6 +69,36 @@ def test_a_file_of_fixed_size_takes_any_photo(model, size):
     assert stylize(model, photo(*size), photo(300, 2), steps=1).pixels.shape == (*size, 3)
 
 
+def test_a_fixed_batch_does_not_change_a_dream(model, tmp_path):
+    batched = loaded(residual(batch=3), tmp_path)
+    one, three = (dream(each, photo(40, 50), steps=1, octaves=1) for each in (model, batched))
+    assert three.objective == pytest.approx(one.objective, rel=1e-4)
+
+
+def test_the_limit_of_work_counts_the_photos_own_size(model):
+    def stop(*_):
+        raise CancelledError("Begun.")
+
+    with pytest.raises(CancelledError):
+        dream(model, photo(40, 50), steps=1000, progress=stop)
+    with pytest.raises(LimitExceededError, match="steps x size"):
+        dream(model, photo(8, 2048), steps=1000)
+
+
+def test_a_dream_reaches_the_faint_half_of_a_photo(model):
+    pixels = photo(64, 128)
+    pixels[:, :64] = 100 + pixels[:, :64] // 16
+    change = np.abs(dream(model, pixels, steps=3, octaves=1).pixels - pixels.astype(float))
+    assert 0.5 < change[:, :64].mean() / change[:, 64:].mean() < 3
+
+
+def test_a_grey_model_gets_grey_pictures():
+    model = load_model(outside("onnx/mnist.onnx"), "unit")
+    made = maximize(model, classes=[7], steps=40)
+    assert np.ptp(made.pixels, axis=2).max() == 0
+    assert made.panels[0].probability > 0.9
+
+
 def test_a_dream_raises_its_objective_and_keeps_the_photo(model):
     short, long = (dream(model, scene(), steps=steps, octaves=2, size=64) for steps in (1, 12))
     assert max(long.pixels.shape) == 64
@@ -136,6 +166,11 @@ def test_bad_requests_are_explained(model, options, error, words):
 def test_style_weights_must_fit_the_layers(model):
     with pytest.raises(InvalidInputError, match="2 weights for 3 style layers"):
         stylize(model, STRIPES, STRIPES, layer_weights=[1, 2])
+
+
+def test_a_learning_rate_needs_adam(model):
+    with pytest.raises(InvalidInputError, match="use Adam"):
+        stylize(model, STRIPES, STRIPES, learning_rate=0.1)
 
 
 @pytest.mark.parametrize(

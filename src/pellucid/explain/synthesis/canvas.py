@@ -2,17 +2,14 @@
 
 import functools
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
+from pellucid.explain.subject import Floats
 from pellucid.explain.synthesis.options import MIN_SIDE
 from pellucid.vision.geometry import Size
 from pellucid.vision.images import Pixels, encode_image
-
-Floats: TypeAlias = NDArray[np.float32]
 
 # A square root of the covariance of colours in ImageNet, from Olah et al., "Feature
 # Visualization" (Distill, 2017). Its columns are brightness and two opponent colours.

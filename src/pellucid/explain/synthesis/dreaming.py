@@ -7,26 +7,27 @@ from typing import Any
 import numpy as np
 
 from pellucid.autodiff import gradient, placeholder, stop_gradient
+from pellucid.autodiff.arrays import plus
 from pellucid.explain.graphs import Program, cached
 from pellucid.explain.layers import FeatureMap
 from pellucid.explain.options import check_options
+from pellucid.explain.subject import Floats
 from pellucid.explain.synthesis import tiles
 from pellucid.explain.synthesis.canvas import (
     Canvas,
-    Floats,
     fitted,
     from_photo,
     pyramid,
     resized,
     to_pixels,
 )
-from pellucid.explain.synthesis.optimizer import Run, adam, optimize, split_progress
-from pellucid.explain.synthesis.options import Dream
+from pellucid.explain.synthesis.optimizer import Run, adam, optimize
+from pellucid.explain.synthesis.options import Dream, check_work
 from pellucid.explain.synthesis.result import Synthesis
 from pellucid.explain.synthesis.survey import survey
 from pellucid.explain.synthesis.tiles import Report
 from pellucid.explain.synthesis.trunk import Trunk, picture_shape, program
-from pellucid.progress import Progress, silent
+from pellucid.progress import Progress, silent, split_progress
 from pellucid.vision import Model
 from pellucid.vision.geometry import Size
 from pellucid.vision.images import ImageSource, Photo
@@ -50,6 +51,7 @@ def dream(
     plan = check_options(Dream, options)
     photo = Photo(image)
     size = fitted(photo.size, plan.size)
+    check_work(plan.steps, max(size))
     decoded = photo.decode(size)
     trunk = Trunk(model, dream_layers(model, plan))
     octaves = pyramid(size, plan.octaves, plan.octave_scale)
@@ -103,8 +105,7 @@ class DreamLoss:
             image = placeholder("image", picture_shape(self._tile))
             # With one factor held still, the gradient is half the square's and costs nothing.
             squares = (layer * stop_gradient(layer) for layer in trunk.features(image))
-            first, *rest = (each.sum([2, 3], keepdims=True).sum() for each in squares)
-            total = sum(rest, first)
+            total = plus(*(each.sum([2, 3], keepdims=True).sum() for each in squares))
             return program({"total": total, "half": gradient(total, [image])[0]}, tiled)
 
         self._program = cached((trunk.key, "dream", self._tile, tiled), build)

@@ -11,8 +11,9 @@ from pellucid.explain.graphs import model_graph
 from pellucid.explain.layers import FeatureMap
 from pellucid.explain.options import check_options
 from pellucid.explain.sheet import contact_sheet
-from pellucid.explain.synthesis import options as plans
-from pellucid.explain.synthesis.canvas import Floats, to_pixels
+from pellucid.explain.subject import Floats
+from pellucid.explain.synthesis.canvas import to_pixels
+from pellucid.explain.synthesis.options import Filters, Maps
 from pellucid.explain.synthesis.result import Panel, Synthesis
 from pellucid.explain.synthesis.survey import check_channels, survey
 from pellucid.vision import Model
@@ -27,7 +28,7 @@ _DEAD = 0.02  # Of the strongest filter. What is weaker is not stretched to full
 
 def draw_filters(model: Model, **options: Any) -> Synthesis:
     """The first convolution's kernels in RGB, with zero as grey. A value is a kernel's norm."""
-    plan = check_options(plans.Filters, options)
+    plan = check_options(Filters, options)
     node, kernels = _first_convolution(model)
     channels = plan.channels or range(min(len(kernels), _DEFAULT_FILTERS))
     check_channels(channels, len(kernels), node.output.name)
@@ -47,7 +48,7 @@ def draw_filters(model: Model, **options: Any) -> Synthesis:
 
 def draw_feature_maps(model: Model, image: ImageSource, **options: Any) -> Synthesis:
     """A layer's channels on a photo, by default those that vary most. A value is a map's peak."""
-    plan = check_options(plans.FeatureMaps, options)
+    plan = check_options(Maps, options)
     (layer,) = survey(model, [plan.layer]).choose(plan.depth, _MAPS_DEPTH)
     planes = feature_planes(model, image, layer)
     channels = plan.channels or liveliest_channels(planes, _DEFAULT_MAPS)

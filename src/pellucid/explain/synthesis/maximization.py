@@ -12,14 +12,17 @@ from pellucid.errors import InvalidInputError
 from pellucid.explain.layers import FeatureMap
 from pellucid.explain.options import check_options
 from pellucid.explain.sheet import contact_sheet
-from pellucid.explain.synthesis.canvas import Canvas, Floats, fitted, grey, to_pixels
-from pellucid.explain.synthesis.optimizer import Loss, Run, adam, optimize, split_progress
+from pellucid.explain.subject import Floats
+from pellucid.explain.synthesis.canvas import Canvas, fitted, grey, to_pixels
+from pellucid.explain.synthesis.optimizer import Loss, Run, adam, optimize
 from pellucid.explain.synthesis.options import Maximize
+from pellucid.explain.synthesis.priors import legible, vignette
 from pellucid.explain.synthesis.result import Panel, Synthesis
 from pellucid.explain.synthesis.survey import check_channels, native_graph, survey
 from pellucid.explain.synthesis.tiles import Report
 from pellucid.explain.synthesis.trunk import Trunk, on_picture, picture_shape, program
-from pellucid.progress import Progress, silent
+from pellucid.explain.targets import channel_and_sign
+from pellucid.progress import Progress, silent, split_progress
 from pellucid.threads import budget
 from pellucid.vision import Model
 from pellucid.vision.drawing import short_label
@@ -30,10 +33,9 @@ from pellucid.vision.layers import find_layer
 
 _DEPTH = 0.65
 _DECAY = 1.2
-_NOISE = 0.01
+_START_SPREAD = 0.01
 _JITTER = 0.05  # Of the side.
-# A head that pools does not mind where a thing is, and would tuck it away in the corners.
-_POOLED_JITTER = 0.22
+_POOLED_JITTER = 0.18  # A head that pools does not mind where a thing is.
 _ZOOM = 1.2
 _TURN = math.radians(10)
 _SMALLEST_PANEL = 128
@@ -55,15 +57,19 @@ def maximize(model: Model, *, progress: Progress = silent, **options: Any) -> Sy
     plan = check_options(Maximize, options)
     response, aims = aims_of(model, plan)
     canvas = Canvas(grey(response.size), _DECAY, max(response.size))
+    focus = vignette(response.size) if plan.classes else np.ones(response.size, np.float32)
 
     def begin(aim: Aim) -> Run:
         random = np.random.default_rng([plan.seed, aim.number])
-        start = random.normal(0, _NOISE, canvas.blank().shape).astype(np.float32)
-        return Run(canvas, response.loss(aim, random), adam(start, plan.learning_rate, plan.steps))
+        start = random.normal(0, _START_SPREAD, canvas.blank().shape).astype(np.float32)
+        loss = legible(response.loss(aim, random), focus, random)
+        return Run(canvas, loss, adam(start, plan.learning_rate, plan.steps))
 
     def finish(aim: Aim, picture: Floats) -> tuple[Pixels, Panel]:
         value = -response.loss(aim)(picture, lambda: None)[0]
         x1, y1, x2, y2 = aim.box or (0, 0, *response.size[::-1])
+        if model.card.channels == 1:  # Its colours would be chance.
+            picture = np.tensordot(model.card.channel_mix(), picture, 1).repeat(3, axis=0)
         pixels = to_pixels(picture[:, y1:y2, x1:x2])
         chance = float(model.class_probabilities(pixels)[aim.number]) if plan.classes else None
         return pixels, Panel(aim.label, aim.number, value, chance)
@@ -147,7 +153,8 @@ def _classes(model: Model, plan: Maximize) -> tuple[Response, list[Aim]]:
     response, aims = Response(card.output, size, seen, logits, len(indices) > 1), []
     for index in indices:
         weights = np.zeros(response.shape, np.float32)
-        weights.flat[0 if card.two_sided else index] = -1 if card.two_sided and not index else 1
+        channel, sign = channel_and_sign(card, index)
+        weights.flat[channel] = sign
         aims.append(Aim(short_label(card.label(index)), index, weights, jitter))
     return response, aims
 

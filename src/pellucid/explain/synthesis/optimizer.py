@@ -10,9 +10,10 @@ from typing import TypeAlias
 import numpy as np
 
 from pellucid.errors import InvalidInputError
-from pellucid.explain.synthesis.canvas import Canvas, Floats, preview_of
+from pellucid.explain.subject import Floats
+from pellucid.explain.synthesis.canvas import Canvas, preview_of
 from pellucid.explain.synthesis.tiles import Report, each
-from pellucid.progress import Progress, part_of
+from pellucid.progress import Progress
 
 Loss: TypeAlias = Callable[[Floats, Report], tuple[float, Floats]]
 """A picture's loss and gradient."""
@@ -61,12 +62,6 @@ def optimize(runs: Sequence[Run], steps: int, progress: Progress, stage: str = "
         report = functools.partial(progress, step / steps, note, preview_of(runs[0].trial))
         report()
         list(each(functools.partial(Run.step, report=report), runs, report))
-
-
-def split_progress(progress: Progress, costs: list[int]) -> list[Progress]:
-    """The progress of each of several stages, by what they cost."""
-    ends = np.cumsum([0, *costs]) / sum(costs)
-    return [part_of(progress, start, stop) for start, stop in itertools.pairwise(ends)]
 
 
 def adam(

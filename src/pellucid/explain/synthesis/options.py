@@ -35,9 +35,12 @@ def within(limit: int, amount: float, what: str) -> None:
         )
 
 
-def _check_work(steps: int, side: int, most_side: int, pictures: int = 1) -> None:
+def _check_ranges(steps: int, side: int, most_side: int) -> None:
     within(MAX_STEPS, steps, "steps")
     within(most_side, side, "pixels a side")
+
+
+def check_work(steps: int, side: int, pictures: int = 1) -> None:
     within(MAX_PIXEL_STEPS, steps * side**2 * pictures, "for steps x size x size x pictures")
 
 
@@ -53,7 +56,7 @@ class Filters(Struct, frozen=True):
         within(MAX_DRAWN_CHANNELS, len(self.channels), "channels on a sheet")
 
 
-class FeatureMaps(Filters, frozen=True):
+class Maps(Filters, frozen=True):
     layer: str = ""
     depth: Depth | None = None
 
@@ -62,7 +65,7 @@ class FeatureMaps(Filters, frozen=True):
         _check_choice(self.layer, self.depth)
 
 
-class Patches(FeatureMaps, frozen=True):
+class Patches(Maps, frozen=True):
     top: Count = 8
 
     def __post_init__(self) -> None:
@@ -83,7 +86,7 @@ class Maximize(Struct, frozen=True):
     position: Indices = ()
     size: Side | None = None
     steps: Count = 256
-    learning_rate: Rate = 0.04
+    learning_rate: Rate = 0.05
     seed: Seed = 0
 
     def __post_init__(self) -> None:
@@ -96,7 +99,8 @@ class Maximize(Struct, frozen=True):
             raise InvalidInputError("A unit's position is two numbers: its row, then its column.")
         count = len(self.classes or self.channels)
         within(MAX_MAXIMIZED, count, "classes or channels in a run")
-        _check_work(self.steps, self.size or 224, MAX_MAXIMIZED_SIDE, count)
+        _check_ranges(self.steps, self.size or 0, MAX_MAXIMIZED_SIDE)
+        check_work(self.steps, self.size or 224, count)
 
 
 class Dream(Struct, frozen=True):
@@ -113,7 +117,7 @@ class Dream(Struct, frozen=True):
     def __post_init__(self) -> None:
         _check_choice(self.layers, self.depth)
         within(MAX_LAYERS, len(self.layers), "layers")
-        _check_work(self.steps, self.size, MAX_DREAM_SIDE)
+        _check_ranges(self.steps, self.size, MAX_DREAM_SIDE)
 
 
 class Stylize(Struct, frozen=True):
@@ -129,13 +133,17 @@ class Stylize(Struct, frozen=True):
     size: Side = 1_024
     scales: Annotated[int, Meta(ge=1, le=6)] | None = None
     steps: Count = 20
-    learning_rate: Rate = 0.15
+    learning_rate: Rate | None = None
     tile: Tile = 520
     seed: Seed = 0
 
     def __post_init__(self) -> None:
         within(MAX_LAYERS, max(len(self.style_layers), len(self.layer_weights)), "layers")
-        _check_work(self.steps, self.size, MAX_STYLE_SIDE)
+        _check_ranges(self.steps, self.size, MAX_STYLE_SIDE)
+        if self.learning_rate and self.optimizer != "adam":
+            raise InvalidInputError(
+                "L-BFGS chooses its own steps. Leave out the learning rate, or use Adam."
+            )
         if not (self.style_weight and any(self.layer_weights or [1])):
             raise InvalidInputError("The style has no weight, so nothing would change. Give some.")
         if self.style_layers:

@@ -1,7 +1,9 @@
 """The patches of some photos that excite a channel most."""
 
 import heapq
+import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +23,7 @@ from pellucid.vision.geometry import Placement
 from pellucid.vision.images import ImageSource, Photo
 from pellucid.vision.inspection import inspect
 from pellucid.vision.layers import Layer, find_layer
+from pellucid.vision.paths import list_images
 
 _DEPTH = 0.3
 _SIDE = 112
@@ -42,18 +45,19 @@ def check_photo_count(count: int) -> None:
 
 def top_patches(
     model: Model,
-    photos: Sequence[ImageSource | Callable[[], ImageSource]],
+    photos: str | os.PathLike[str] | Sequence[ImageSource | Callable[[], ImageSource]],
     *,
     progress: Progress = silent,
     **options: Any,
 ) -> Synthesis:
     """A row for each channel, of its `top` patches: at most one a photo, strongest first.
 
-    A photo may be a function that fetches it. Only the best places so far are kept, and their
-    photos are read again at the end. `options.Patches` has the options.
+    `photos` is a folder or a list, in which a function may fetch a photo. Only the best places so
+    far are kept, and their photos are read again at the end. `options.Patches` has the options.
     """
     plan = check_options(Patches, options)
-    check_photo_count(len(photos))
+    sources = list_images(Path(photos)) if isinstance(photos, str | os.PathLike) else photos
+    check_photo_count(len(sources))
     (layer,) = survey(model, [plan.layer]).choose(plan.depth, _DEPTH)
     channels = [n for n in plan.wanted if plan.channels or n < layer.channels]
     check_channels(channels, layer.channels, layer.name)
@@ -65,7 +69,7 @@ def top_patches(
         )
 
     def read(index: int) -> ImageSource:
-        photo = photos[index]
+        photo = sources[index]
         return photo() if callable(photo) else photo
 
     def peaks(index: int) -> list[_Peak] | PellucidError:
@@ -77,14 +81,16 @@ def top_patches(
 
     best: list[list[_Peak]] = [[] for _ in channels]
     skipped = {}
-    for index, found in enumerate(budget().map(peaks, range(len(photos)))):
-        progress(_SEARCH_SHARE * index / len(photos), f"photo {index + 1} of {len(photos)}")
+    for index, found in enumerate(budget().map(peaks, range(len(sources)))):
+        progress(_SEARCH_SHARE * index / len(sources), f"photo {index + 1} of {len(sources)}")
         if isinstance(found, PellucidError):
             skipped[index] = found.with_traceback(None)
             continue
         for heap, peak in zip(best, found, strict=True):
-            (heapq.heappush if len(heap) < plan.top else heapq.heappushpop)(heap, peak)
-    if len(skipped) == len(photos):
+            heapq.heappush(heap, peak)
+            if len(heap) > plan.top:
+                heapq.heappop(heap)
+    if len(skipped) == len(sources):
         raise skipped[0]
 
     def cut(winner: tuple[int, _Peak]) -> tuple[Image.Image, Panel]:

@@ -9,22 +9,22 @@ from PIL import Image
 
 from pellucid.explain.layers import FeatureMap
 from pellucid.explain.options import check_options
+from pellucid.explain.subject import Floats
 from pellucid.explain.synthesis.canvas import (
     Canvas,
-    Floats,
     fitted,
     from_photo,
     pyramid,
     resized,
     to_pixels,
 )
-from pellucid.explain.synthesis.optimizer import Run, adam, lbfgs, optimize, split_progress
-from pellucid.explain.synthesis.options import MIN_SIDE, Stylize
+from pellucid.explain.synthesis.optimizer import Run, adam, lbfgs, optimize
+from pellucid.explain.synthesis.options import MIN_SIDE, Stylize, check_work
 from pellucid.explain.synthesis.result import Synthesis
 from pellucid.explain.synthesis.style_loss import StyleLoss
 from pellucid.explain.synthesis.survey import survey
 from pellucid.explain.synthesis.trunk import Trunk
-from pellucid.progress import Progress, silent
+from pellucid.progress import Progress, silent, split_progress
 from pellucid.vision import Model
 from pellucid.vision.geometry import Size
 from pellucid.vision.images import ImageSource, Photo
@@ -32,7 +32,7 @@ from pellucid.vision.images import ImageSource, Photo
 _COARSEST_SIDE = 128
 _MOST_EXTRA_STEPS = 4
 _STYLE_STRIDE, _CONTENT_STRIDE = 16, 8
-_DECAY = 0.75
+_DECAY, _ADAM_RATE = 0.75, 0.15
 _LBFGS_DECAY, _VIVID = 0.35, 0.6  # It converges sooner where all directions are more alike.
 _LONGEST_WAVE = 64
 _NOISE = 0.1
@@ -54,6 +54,7 @@ def stylize(
     plan = check_options(Stylize, options)
     photo = Photo(image)
     size = fitted(photo.size, plan.size)
+    check_work(plan.steps, max(size))
     content, painting = photo.decode(size), Photo(style).decode()
     trunk = Trunk(model, style_layers(model, plan))
     count = plan.scales or 1 + max(round(math.log2(max(size) / _COARSEST_SIDE)), 0)
@@ -84,7 +85,8 @@ def stylize(
             run = Run(canvas, loss, lbfgs(canvas.blank()))
         else:
             canvas = Canvas(picture, _DECAY, _LONGEST_WAVE)
-            run = Run(canvas, loss, adam(canvas.blank(), plan.learning_rate, steps[number]))
+            rate = plan.learning_rate or _ADAM_RATE
+            run = Run(canvas, loss, adam(canvas.blank(), rate, steps[number]))
         optimize([run], steps[number], stage, name)
         picture, lowest = run.picture(), min(run.values)
         del loss, run  # Before the next graph is built.
@@ -94,7 +96,9 @@ def stylize(
 def style_layers(model: Model, plan: Stylize) -> list[FeatureMap]:
     """The content's layer, then the style's. On VGG the defaults are those of Gatys et al."""
     found = survey(model, [plan.content_layer, *plan.style_layers])
-    content = found.named.get(plan.content_layer) or found.stages(_CONTENT_STRIDE)[-1][:2][-1]
+    if not (content := found.named.get(plan.content_layer)):
+        deepest = found.stages(_CONTENT_STRIDE)[-1]
+        content = deepest[min(1, len(deepest) - 1)]
     styles = [found.named[name] for name in plan.style_layers if name]
     return [content, *(styles or (stage[0] for stage in found.stages(_STYLE_STRIDE)))]
 

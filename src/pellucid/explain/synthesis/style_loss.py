@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from pellucid.autodiff import Tensor, constant, gradient, op, placeholder, stop_gradient
+from pellucid.explain.subject import Floats
 from pellucid.explain.synthesis import tiles
-from pellucid.explain.synthesis.canvas import Floats
 from pellucid.explain.synthesis.options import Stylize
 from pellucid.explain.synthesis.tiles import Report
 from pellucid.explain.synthesis.trunk import Trunk, picture_shape, program

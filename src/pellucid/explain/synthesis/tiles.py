@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
-from pellucid.explain.synthesis.canvas import Floats
+from pellucid.explain.subject import Floats
 from pellucid.threads import budget
 from pellucid.vision.geometry import Size
 

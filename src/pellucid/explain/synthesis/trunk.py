@@ -67,7 +67,7 @@ class Trunk:
         card = self._model.card
         shape = (1, card.channels, *size) if card.layout == "NCHW" else (1, *size, card.channels)
         feeds = self._model.feeds(np.zeros(shape, np.uint8))
-        return canonical(self._proto, {name: feed.shape for name, feed in feeds.items()})
+        return canonical(self._proto, {name: (1, *feed.shape[1:]) for name, feed in feeds.items()})
 
     def _planar(self, tensor: Tensor, layer: FeatureMap, size: Sequence[int]) -> Tensor:
         if tensor.ndim != 4:
