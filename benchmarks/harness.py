@@ -13,13 +13,14 @@ def race(
     rounds: int = 5,
     calls: int = 1,
     pause: float = 0.0,
+    warm: bool = True,
 ) -> dict[str, float]:
-    """Median seconds a call for each contender, after one warm-up call.
+    """Median seconds a call for each contender, after one call to `warm` it.
 
     Contenders take turns, so that drift in the machine's speed reaches them alike. `pause`
     lets one's thread pool stop spinning before the next is timed.
     """
-    for run in contenders.values():
+    for run in contenders.values() if warm else ():
         run()
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):

@@ -4,14 +4,14 @@ python -m benchmarks.synthesis [speed|steps|memory|classes] [resnet18|resnet50|v
 """
 
 import functools
+import itertools
 import math
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterator, Sequence
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -69,63 +69,70 @@ def tensor_of(picture: Image.Image) -> Any:
     return torch.from_numpy(from_photo(picture, (picture.height, picture.width)))
 
 
-def timed(run: Callable[[], Any]) -> tuple[float, Any]:
-    start = time.perf_counter()
-    result = run()
-    return time.perf_counter() - start, result
-
-
 def unbuilt(model: Model, serial: int) -> Model:
     """The model, already read, under a card for which no graph has been built and kept."""
     return model.with_card({"std": [std + serial * 1e-12 for std in model.card.std]})
 
 
+class Entry(NamedTuple):
+    steps: int
+    loss: float
+    run: Callable[[], Any]
+
+
 def until(
     goal: float, run: Callable[[int], Any], loss: Callable[[Any], float], steps: int
-) -> tuple[int, float, float]:
-    """The fewest steps, from `steps` up, that bring the loss to `goal`; its size; their time."""
-    while True:
-        seconds, picture = timed(functools.partial(run, steps))
-        if (reached := loss(picture)) <= goal:
-            return steps, abs(reached), seconds
+) -> Entry:
+    """The fewest steps, from `steps` up, that bring the loss down to `goal`."""
+    while (reached := loss(run(steps))) > goal:
         steps += 1
+    return Entry(steps, reached, functools.partial(run, steps))
 
 
 def speed(name: str) -> Iterator[Row]:
-    """PyTorch runs first. Ours then runs with more and more steps, until it does as well.
+    """PyTorch sets the goal and scores both pictures. Ours takes the steps that it needs.
 
-    PyTorch scores both pictures. Our time includes building the graphs: none is kept between runs.
+    Our time includes building the graphs: none is kept between runs.
     """
     from benchmarks.peers import torch_synthesis as peer
 
     each, plan, (dream_steps, style_steps) = Contest(name), Dream(), PEER_STEPS[name]
-    octaves = pyramid((SIDE, SIDE), plan.octaves, plan.octave_scale)
+    octaves, serials = pyramid((SIDE, SIDE), plan.octaves, plan.octave_scale), itertools.count(1)
     their_dream = functools.partial(peer.dream, each.features, each.tensors[0], octaves)
-
-    def dream_loss(picture: Any) -> float:
-        return -peer.dream_score(each.features, picture)
+    their_style = functools.partial(peer.stylize, each.loss, each.tensors[0])
 
     def our_dream(steps: int) -> Any:
-        return tensor_of(dream(unbuilt(each.model, steps), each.photos[0], steps=steps).image)
+        model = unbuilt(each.model, next(serials))
+        return tensor_of(dream(model, each.photos[0], steps=steps).image)
 
     def our_style(steps: int) -> Any:
         return tensor_of(stylize(each.model, *each.photos, steps=steps).image)
 
-    def row(method: str, theirs: tuple[int, float, float], ours: tuple[int, float, float]) -> Row:
-        return name, method, *theirs, *ours, theirs[-1] / ours[-1]
+    def dream_loss(picture: Any) -> float:
+        return -peer.dream_score(each.features, picture)
 
-    their_dream(1)  # PyTorch prepares its kernels for each size.
-    theirs = until(0, their_dream, dream_loss, dream_steps)
-    ours = until(-theirs[1], our_dream, dream_loss, dream_steps // 2 - 1)
-    yield row("DeepDream", theirs, ours)
+    def style_loss(picture: Any) -> float:
+        return float(each.loss(picture))
+
+    def rows(ours: Entry, rivals: dict[str, Entry]) -> Iterator[Row]:
+        runs = {"ours": ours.run} | {method: theirs.run for method, theirs in rivals.items()}
+        seconds = race(runs, rounds=3, pause=0.3, warm=False)
+        we_did = ours.steps, abs(ours.loss), seconds["ours"]
+        for method, theirs in rivals.items():
+            they_did = theirs.steps, abs(theirs.loss), seconds[method]
+            yield name, method, *they_did, *we_did, seconds[method] / seconds["ours"]
+
+    plain = until(math.inf, their_dream, dream_loss, dream_steps)
     bolder = (functools.partial(their_dream, levels=levels) for levels in BOLD_LEVELS)
-    tuned = (until(-theirs[1], run, dream_loss, dream_steps // 2) for run in bolder)
-    yield row("DeepDream, longer steps", min(tuned, key=lambda found: found[-1]), ours)
-
-    their_style = functools.partial(peer.stylize, each.loss, each.tensors[0])
-    theirs = until(math.inf, their_style, lambda x: float(each.loss(x)), style_steps)
-    ours = until(theirs[1], our_style, lambda x: float(each.loss(x)), style_steps // 5)
-    yield row("style transfer", theirs, ours)
+    tuned = (until(plain.loss, run, dream_loss, dream_steps // 2) for run in bolder)
+    yield from rows(
+        until(plain.loss, our_dream, dream_loss, dream_steps // 2 - 1),
+        {"DeepDream": plain, "DeepDream, longer steps": min(tuned, key=lambda e: e.steps)},
+    )
+    plain = until(math.inf, their_style, style_loss, style_steps)
+    yield from rows(
+        until(plain.loss, our_style, style_loss, style_steps // 6), {"style transfer": plain}
+    )
 
 
 def one_step(name: str) -> Iterator[Row]:

@@ -17,7 +17,9 @@ from pellucid.cli.visualize import depth_option, make, number, picture_options, 
 @number("--size", int, "Scale a larger photo down to this longer side (2048).")
 @number("--octaves", int, "How many sizes to work at (4).")
 @number("--octave-scale", float, "How much larger each is than the last (1.4).")
-@search_options("Steps at each octave (8). A very small one takes fewer.", 0.22)
+@search_options(
+    "Steps at each octave (8). A very small one takes fewer.", "0.23, and more for under 8 steps"
+)
 @number("--tile", int, "The longest side that the network sees at once (256).")
 @picture_options
 def command(image: Path, **options: Any) -> None:

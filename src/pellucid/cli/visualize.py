@@ -50,7 +50,7 @@ def picture_options(command: Command) -> Command:
     return together(output, card_options, job_options, json_option)(command)
 
 
-def search_options(steps: str, rate: float) -> Any:
+def search_options(steps: str, rate: float | str) -> Any:
     return together(
         number("--steps", int, steps),
         number("--learning-rate", float, f"Adam's step ({rate})."),

@@ -302,7 +302,7 @@ class DreamRequest(_message.Message):
     steps: _builtins.int
     """Steps at each octave. One that does not fill its tiles takes fewer. The default is 8."""
     learning_rate: _builtins.float
-    """Adam's step. The default is 0.22."""
+    """Adam's step. The default is 0.23, and more for under 8 steps."""
     tile: _builtins.int
     """The longest side that the network sees at once. The default is 256."""
     seed: _builtins.int

@@ -35,10 +35,11 @@ from pellucid.vision.images import ImageSource, Photo
 _DEPTH = 0.7
 _DECAY = 0.9
 _LONGEST_WAVE = 20
+_RATE, _ENOUGH_STEPS = 0.23, 8  # Fewer steps are made longer.
 _MOMENTUM = 0.3
-_POOLED_WAVES = 5
-_FADE = 12
-_EVENED_SIDE, _EVENED_FLOOR = 33, 0.1
+_POOLED_WAVES = 15
+_FADE = 8
+_EVENED_SIDE, _EVENED_FLOOR = 21, 0.1
 
 
 def dream(
@@ -61,6 +62,7 @@ def dream(
         value, slope = loss(picture, report)
         return value, _evened(slope)
 
+    rate = plan.learning_rate or _RATE * math.sqrt(max(_ENOUGH_STEPS / plan.steps, 1))
     stages = split_progress(progress, [height * width for height, width in octaves])
     detail = np.zeros((3, *octaves[0]), np.float32)
     for number, (octave, stage) in enumerate(zip(octaves, stages, strict=True), 1):
@@ -68,9 +70,9 @@ def dream(
         plain = from_photo(decoded, octave)
         canvas = Canvas(plain + resized(detail, octave), _DECAY, _LONGEST_WAVE)
         # An octave too small to fill its tiles takes fewer, longer steps.
-        steps = math.ceil(plan.steps * min(math.prod(octave) / loss.least_pixels, 1))
-        rate = plan.learning_rate * math.sqrt(plan.steps / steps)
-        search = adam(canvas.blank(), rate, momentum=_MOMENTUM, pooled=_POOLED_WAVES)
+        steps = max(round(plan.steps * min(math.prod(octave) / loss.least_pixels, 1)), 1)
+        longer = rate * math.sqrt(plan.steps / steps)
+        search = adam(canvas.blank(), longer, momentum=_MOMENTUM, pooled=_POOLED_WAVES)
         run = Run(canvas, evened_loss, search)
         optimize([run], steps, stage, f"octave {number} of {len(octaves)}, ")
         picture = run.picture()

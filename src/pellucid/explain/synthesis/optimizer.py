@@ -19,13 +19,13 @@ Loss: TypeAlias = Callable[[Floats, Report], tuple[float, Floats]]
 """A picture's loss and gradient."""
 
 Search: TypeAlias = Generator[tuple[Floats, Floats], tuple[float, Floats], None]
-"""Yields the parameters to try and the best so far, and is sent the first's loss and gradient."""
+"""Yields the parameters to try and those to end on, and is sent the first's loss and gradient."""
 
 _SQUARE_DECAY = 0.999
 _SETTLING_SHARE = 0.3
 _HISTORY = 12
 _HISTORY_BYTES = 1 << 27
-_FIRST_STEP = 0.1
+_FIRST_STEP = 0.025
 _SUFFICIENT_DECREASE = 1e-4
 
 
@@ -48,7 +48,7 @@ class Run:
         self._try(*self._search.send((value, self._pull_back(gradient))))
 
     def picture(self) -> Floats:
-        """The best so far."""
+        """What to end on, if this was the last step."""
         return self._canvas.paint(self._best)[0]
 
     def _try(self, trial: Floats, best: Floats) -> None:
@@ -93,12 +93,14 @@ def lbfgs(parameters: Floats) -> Search:
     value, gradient = yield parameters, parameters
     while True:
         move = _direction(gradient, history)
+        # Such a move nearly always gains, so a run that ends here takes it untried.
+        modest = bool(history) and _dot(move, move) <= 4 * _dot(history[-1][0], history[-1][0])
         while True:
             trial = parameters + move
-            new_value, new_gradient = yield trial, parameters
+            new_value, new_gradient = yield trial, trial if modest else parameters
             if new_value <= value + _SUFFICIENT_DECREASE * _dot(gradient, move):
                 break
-            move *= 0.3
+            move, modest = move * 0.3, False
         change = new_gradient - gradient
         if (curvature := _dot(move, change)) > 0:
             history.append((move, change, curvature))

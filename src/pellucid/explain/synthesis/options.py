@@ -110,7 +110,7 @@ class Dream(Struct, frozen=True):
     octaves: Annotated[int, Meta(ge=1, le=12)] = 4
     octave_scale: Annotated[float, Meta(ge=1.1, le=4)] = 1.4
     steps: Count = 8
-    learning_rate: Rate = 0.22
+    learning_rate: Rate | None = None
     tile: Tile = 256
     seed: Seed = 0
 

@@ -33,7 +33,7 @@ _COARSEST_SIDE = 128
 _MOST_EXTRA_STEPS = 4
 _STYLE_STRIDE, _CONTENT_STRIDE = 16, 8
 _DECAY, _ADAM_RATE = 0.75, 0.15
-_LBFGS_DECAY, _VIVID = 0.35, 0.6  # It converges sooner where all directions are more alike.
+_LBFGS_DECAY, _VIVID = 0.6, 0.45  # It converges sooner where all directions are more alike.
 _LONGEST_WAVE = 64
 _NOISE = 0.1
 _COLOUR_FLOOR = 1e-3  # A variance. Without it, a grey photo's noise would be made into colour.
@@ -49,7 +49,8 @@ def stylize(
 ) -> Synthesis:
     """Repaint `image`, from coarse to fine. `options.Stylize` has the options.
 
-    The result's layers are the content's, then the style's. Its objective is the loss.
+    The result's layers are the content's, then the style's. Its objective is the lowest loss met,
+    which the last step usually betters.
     """
     plan = check_options(Stylize, options)
     photo = Photo(image)
