@@ -174,7 +174,7 @@ def report_peak(name: str, method: str) -> None:
     if method == "dream":
         dream(model, photos[0], steps=1, octaves=2)
     else:
-        stylize(model, *photos, steps=1, scales=2)
+        stylize(model, *photos, steps=7, scales=2)  # Enough to fill the history of L-BFGS.
     status = Path("/proc/self/status").read_text()  # getrusage would count the parent's peak too.
     print(int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e9)
 

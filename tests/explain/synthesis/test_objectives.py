@@ -133,8 +133,8 @@ def test_style(model):
 
 
 def test_tiled_style_is_close_to_the_whole_pictures(model):
-    size = (80, 256)
-    (tiled, _), (whole, _) = aimed(model, size, tile=140), aimed(model, size)
+    size = (96, 360)  # Its tiles start on multiples of the stride, so they see the same cells.
+    (tiled, _), (whole, _) = aimed(model, size, tile=175), aimed(model, size)
     (value, gradient), expected = tiled(noise(*size), carry_on), whole(noise(*size), carry_on)
     assert value == pytest.approx(expected[0], rel=0.01)
     assert 0 < distance(gradient, expected[1]) < 0.05

@@ -53,7 +53,7 @@ class StyleLoss:
     def __init__(self, trunk: Trunk, plan: Stylize, size: Size) -> None:
         self._plan, self._size = plan, size
         fits = size[0] * size[1] <= plan.tile**2
-        self._tile = size if fits else tiles.tile_size(size, plan.tile * 3 // 4, OVERLAP)
+        self._tile = size if fits else tiles.tile_size(size, plan.tile * 3 // 5, OVERLAP)
         self._tiled = self._tile != size
         self._windows, self._shares = self._cover(size)
         self._grams = _gram_names(trunk)
