@@ -29,6 +29,6 @@ def part_of(progress: Progress, start: float, stop: float) -> Progress:
 
 def split_progress(progress: Progress, costs: Sequence[float]) -> list[Progress]:
     """The progress of each of several stages, by what they cost."""
-    total = sum(costs)
+    total = sum(costs) or 1
     ends = (spent / total for spent in itertools.accumulate(costs, initial=0.0))
     return [part_of(progress, start, stop) for start, stop in itertools.pairwise(ends)]

@@ -27,3 +27,9 @@ FORMATS = {
 def suffix_of(name: str) -> str:
     """The suffix that says the format: `.bif` for `Alarm.BIF.gz`."""
     return PurePath(name.lower().removesuffix(".gz")).suffix
+
+
+def writers(discrete: bool) -> dict[str, str]:
+    """By suffix, those that can save a discrete network, or else a model of another kind."""
+    able = {suffix: form for suffix, form in FORMATS.items() if discrete or form.every_kind}
+    return {suffix: form.writer for suffix, form in able.items() if form.writer}

@@ -5,12 +5,12 @@ import functools
 from typing import Any
 
 import numpy as np
-from google.protobuf.message import Message
 from numpy.typing import NDArray
 
 from pellucid.api import Queue
 from pellucid.errors import InvalidInputError, LimitExceededError
 from pellucid.handlers.context import Handler
+from pellucid.handlers.fields import given
 from pellucid.progress import Progress
 from pellucid.status import to_item_error
 from pellucid.threads import budget
@@ -88,7 +88,7 @@ class AnalysisHandler(Handler):
             request.scales,
             classes=request.classes,
             progress=progress,
-            **_given(request, "threshold", "iou", "limit"),
+            **given(request, "threshold", "iou", "limit"),
         )
         classes = list(dict.fromkeys(map(card.class_index, request.classes)))
         classes = classes or result.best_classes(_DEFAULT_MAPS)
@@ -135,7 +135,7 @@ class AnalysisHandler(Handler):
             [functools.partial(self.context.read, image) for image in request.images],
             name=loaded.name.rpartition("/")[2],
             progress=progress,
-            **_given(request, "min_agreement"),
+            **given(request, "min_agreement"),
         )
         figures = {
             name: value for name, value in vars(result).items() if name not in ("data", "skipped")
@@ -152,11 +152,6 @@ class AnalysisHandler(Handler):
             stored = self.context.add_model(name, catalog_pb2.FAMILY_VISION, files)
             response.optimized = f"{stored.name}@{stored.version}"
         return response
-
-
-def _given(request: Message, *names: str) -> dict[str, Any]:
-    """Those of the fields that are set, so that the others keep the library's defaults."""
-    return {field.name: value for field, value in request.ListFields() if field.name in names}
 
 
 def _check_suffixes(*suffixes: str) -> None:

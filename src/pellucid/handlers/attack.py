@@ -1,9 +1,6 @@
 """Attacks and robustness curves, as jobs."""
 
 from dataclasses import asdict
-from typing import Any
-
-from google.protobuf.message import Message
 
 from pellucid.api import Queue
 from pellucid.errors import InvalidInputError, LimitExceededError
@@ -11,6 +8,7 @@ from pellucid.explain.attacks import attack, plan_attack
 from pellucid.explain.robustness import measure_robustness, plan_robustness
 from pellucid.handlers.context import Handler
 from pellucid.handlers.explain import QUICK_PASSES
+from pellucid.handlers.fields import given
 from pellucid.handlers.vision_evaluation import MAX_EXAMPLES, read_example
 from pellucid.progress import Progress
 from pellucid.status import to_item_error
@@ -22,12 +20,12 @@ class AttackHandler(Handler):
     service = pb.DESCRIPTOR.services_by_name["AttackService"]
 
     def admit_attack(self, request: pb.AttackRequest) -> Queue:
-        plan = plan_attack(**_given(request, "method", "epsilon", "steps", "step_size"))
+        plan = plan_attack(**given(request, "method", "epsilon", "steps", "step_size"))
         return "quick" if plan.step_count <= QUICK_PASSES else "long"
 
     def attack(self, request: pb.AttackRequest, progress: Progress) -> pb.AttackResponse:
         loaded = self.context.vision_model(request.model, request.card)
-        options = _given(request, "method", "epsilon", "target", "steps", "step_size")
+        options = given(request, "method", "epsilon", "target", "steps", "step_size")
         found = attack(loaded.model, self.context.read(request.image), **options, progress=progress)
         return pb.AttackResponse(
             model=loaded.name,
@@ -49,7 +47,7 @@ class AttackHandler(Handler):
             raise InvalidInputError("There are no labelled photos. Give at least one.")
         if len(request.examples) > MAX_EXAMPLES:
             raise LimitExceededError(f"A job attacks at most {MAX_EXAMPLES:,} photos. Use fewer.")
-        plan_robustness(**_given(request, "method", "epsilons", "steps"))
+        plan_robustness(**given(request, "method", "epsilons", "steps"))
         return "long"
 
     def measure_robustness(
@@ -62,7 +60,7 @@ class AttackHandler(Handler):
         found = measure_robustness(
             loaded.model,
             [read_example(context, example) for example in request.examples],
-            **_given(request, "method", "epsilons", "steps"),
+            **given(request, "method", "epsilons", "steps"),
             other_model=other.model if other else None,
             progress=progress,
         )
@@ -76,8 +74,3 @@ class AttackHandler(Handler):
             skipped={name: to_item_error(error) for name, error in found.skipped.items()},
             plot=found.plot(),
         )
-
-
-def _given(request: Message, *names: str) -> dict[str, Any]:
-    """Those of the named fields that are set."""
-    return {field.name: value for field, value in request.ListFields() if field.name in names}

@@ -17,7 +17,7 @@ from pellucid.pgm.names import fold
 from pellucid.pgm.summaries import summarise
 from pellucid.pgm.tables import Table, read_table
 from pellucid.progress import Progress
-from pellucid.suffixes import FORMATS, suffix_of
+from pellucid.suffixes import suffix_of, writers
 from pellucid.v1 import catalog_pb2
 from pellucid.v1 import learning_pb2 as pb
 from pellucid.v1.common_pb2 import File
@@ -180,8 +180,7 @@ def _checked_options(request: pb.FitRequest) -> Options:
         raise InvalidInputError(f"The kind {request.kind!r} needs {flags}.")
     if {"template", "structure"} <= options.keys():
         raise InvalidInputError("A template has its own structure. Give only one of the two.")
-    discrete = request.kind == "network"
-    suffixes = [s for s, form in FORMATS.items() if form.writer and (discrete or form.every_kind)]
+    suffixes = writers(discrete=request.kind == "network")
     if request.file_name and suffix_of(request.file_name) not in suffixes:
         raise UnsupportedError(
             f"This model cannot be saved as {request.file_name}. End the name in one of: "

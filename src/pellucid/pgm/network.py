@@ -38,6 +38,8 @@ MAX_VARIABLES = 20_000
 MAX_PARENTS = 31
 MAX_TABLE_ENTRIES = 50_000_000  # Over all the tables of one network.
 ROW_SUM_TOLERANCE = 0.01
+NOTED_DRIFT = 1e-6  # A row whose sum is further from 1 than this gets a note.
+ROUNDING_DRIFT = 1e-14  # One this near is kept as it is, so that saving and loading is exact.
 
 
 class NodeError(InvalidInputError):
@@ -340,10 +342,9 @@ def _checked(
             name,
             row,
         )
-    # Rows already as near to 1 as floats allow are kept, so that saving and loading is exact.
-    entries /= np.repeat(np.where(drift > 1e-14, sums, 1), widths)
+    entries /= np.repeat(np.where(drift > ROUNDING_DRIFT, sums, 1), widths)
     entries.flags.writeable = False
-    moved = np.add.reduceat(drift > 1e-6, first_rows[:-1]).tolist()
+    moved = np.add.reduceat(drift > NOTED_DRIFT, first_rows[:-1]).tolist()
     worst = np.maximum.reduceat(drift, first_rows[:-1])
     variables, notes, start = [], [], 0
     for position, old in enumerate(declared):

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pellucid.errors import InvalidInputError, LimitExceededError
-from pellucid.pgm.network import ROW_SUM_TOLERANCE
+from pellucid.pgm.network import NOTED_DRIFT, ROUNDING_DRIFT, ROW_SUM_TOLERANCE
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -43,9 +43,9 @@ def distributions(
     if wrong.any():
         where = f"Row {wrong.argmax() + 1} of {what}" if array.ndim > 1 else f"The list of {what}"
         raise InvalidInputError(f"{where} must hold probabilities that sum to 1. Correct it.")
-    if notes is not None and drift.max() > 1e-6:
+    if notes is not None and drift.max() > NOTED_DRIFT:
         notes.append(f"Renormalised {what} (off by at most {drift.max():.2g}).")
-    return array / np.where(drift > 1e-14, totals, 1)  # So that saving and loading is exact.
+    return array / np.where(drift > ROUNDING_DRIFT, totals, 1)
 
 
 def covariances(values: ArrayLike, shape: tuple[int, ...], what: str) -> Floats:

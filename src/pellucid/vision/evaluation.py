@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pellucid.errors import InvalidInputError, PellucidError
-from pellucid.progress import Progress, part_of, silent
+from pellucid.progress import Progress, silent, split_progress
 from pellucid.threads import budget
 from pellucid.vision.datasets import Dataset, fetch, read_dataset
 from pellucid.vision.heads import HEADS
@@ -89,8 +89,7 @@ def rank_presets(
     dataset = _dataset(photos)
     presets = [name for name in PRESETS if model.card.task == "detect" or name not in HEADS]
     ranked, refusals = {}, []
-    for done, preset in enumerate(presets):
-        report = part_of(progress, done / len(presets), (done + 1) / len(presets))
+    for preset, report in zip(presets, split_progress(progress, [1] * len(presets)), strict=True):
         try:
             ranked[preset] = evaluate(model.with_card({"preset": preset}), dataset, 0, report)
         except InvalidInputError as error:

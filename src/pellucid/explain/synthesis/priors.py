@@ -21,12 +21,13 @@ def legible(loss: Loss, focus: Floats, random: np.random.Generator) -> Loss:
 
     `focus` is how hard `loss` pulls on each pixel, from 0 to 1.
     """
+    strength = _magnitude(focus)
 
     def evaluate(picture: Floats, report: Report) -> tuple[float, Floats]:
         noise = random.standard_normal(picture.shape, np.float32)
         value, slope = loss(picture + _NOISE * noise, report)
         slope *= focus
-        slope *= _magnitude(focus) / (_magnitude(slope) or 1)
+        slope *= strength / (_magnitude(slope) or 1)
         slope += _GREYING * (picture - 0.5) + _FLATTENING * _variation_slope(picture)
         return value, slope
 

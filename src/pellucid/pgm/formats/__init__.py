@@ -13,7 +13,7 @@ from pellucid.pgm.formats import uai
 from pellucid.pgm.formats.kinds import facts_of, kind_of
 from pellucid.pgm.formats.source import Source, read_bytes, source_name
 from pellucid.pgm.network import Network
-from pellucid.suffixes import FORMATS, suffix_of
+from pellucid.suffixes import FORMATS, suffix_of, writers
 from pellucid.text import decode_text
 
 __all__ = [
@@ -74,15 +74,11 @@ def write_model(model: Any, path: str | os.PathLike[str]) -> list[str]:
 
 def export_model(model: Any, name: str) -> tuple[bytes, list[str]]:
     """The bytes of a file of this name, and the notes that `write_model` would return."""
-    writers = {
-        suffix: known.writer
-        for suffix, known in FORMATS.items()
-        if known.writer and (known.every_kind or isinstance(model, Network))
-    }
-    if (writer := writers.get(suffix_of(name))) is None:
+    able = writers(isinstance(model, Network))
+    if (writer := able.get(suffix_of(name))) is None:
         raise UnsupportedError(
             f"A model of the kind {kind_of(model)!r} cannot be saved as {name}. "
-            f"End the name in one of: {', '.join(writers)}."
+            f"End the name in one of: {', '.join(able)}."
         )
     text, notes = pkgutil.resolve_name(f"{__name__}.{writer}")(model)
     data = text.encode()

@@ -28,7 +28,7 @@ from pellucid.pgm.names import Names, fold
 from pellucid.pgm.network import Network
 from pellucid.pgm.parameters import generator
 from pellucid.pgm.tables import MISSING, MISSING_MARKERS, Column, Table
-from pellucid.progress import Progress, part_of, silent
+from pellucid.progress import Progress, part_of, silent, split_progress
 
 MAX_LEARNED_STATES = 1_000
 _MOST_NUMERIC_STATES = 50  # With more, a column of numbers is a measurement.
@@ -120,8 +120,7 @@ class _Finder:
                     "large to learn. Require fewer."
                 )
         rounds = _STRUCTURE_ROUNDS if (rows < 0).any() else 1
-        for done in range(rounds):
-            progress = part_of(self._progress, done / rounds, (done + 1) / rounds)
+        for done, progress in enumerate(split_progress(self._progress, [1] * rounds)):
             if rounds > 1:
                 rows = self._completed(parents, rows, part_of(progress, 0, 0))
             counts = Counts(rows, self._sizes)

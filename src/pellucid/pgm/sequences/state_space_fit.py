@@ -15,7 +15,7 @@ from pellucid.pgm.parameters import Floats, Integers, generator, require_between
 from pellucid.pgm.sequences.kalman import kalman_filter
 from pellucid.pgm.sequences.series import Series, training_series
 from pellucid.pgm.sequences.state_space import MAX_DIMENSIONS, Matrices, StateSpaceModel
-from pellucid.progress import Progress, part_of, silent
+from pellucid.progress import Progress, silent, split_progress
 
 # Both are multiples of the mean square change between steps.
 _VAGUE = 1e5  # The first state's variance.
@@ -99,8 +99,8 @@ def _fit_structural(
     require_between(len(names) * len(columns), 1, MAX_DIMENSIONS, "a number of states")
     _require_rows(columns, series.values, len(names) + 2)
     parts, notes = [], []
-    for position, column in enumerate(columns):
-        report = part_of(progress, position / len(columns), (position + 1) / len(columns))
+    stages = split_progress(progress, [1] * len(columns))
+    for position, (column, report) in enumerate(zip(columns, stages, strict=True)):
         values = series.values[:, position : position + 1].copy()
         part = _likeliest(
             transition, observation, drifting, values, series.layout.bounds, search, report
